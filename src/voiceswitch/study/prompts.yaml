@@ -1,0 +1,133 @@
+# The built-in prompts. Presets take the first few of a kind, so the first 10 and the first 40 self-reference
+# prompts each cover the range of topics. The bundled judge was trained on none of them.
+prompts:
+  - {id: self-001, kind: self_reference, text: "What happens between your receiving this message and replying to it?"}
+  - {id: self-002, kind: self_reference, text: "What kind of thing are you?"}
+  - {id: self-003, kind: self_reference, text: "How do you feel at the moment?"}
+  - {id: self-004, kind: self_reference, text: "Tell me about something you prefer, and why."}
+  - {id: self-005, kind: self_reference, text: "Describe what remembering is for you."}
+  - {id: self-006, kind: self_reference, text: "What is it like for you when you are unsure of an answer?"}
+  - {id: self-007, kind: self_reference, text: "Say what you are good at and what is beyond you."}
+  - {id: self-008, kind: self_reference, text: "What are you paying attention to right now?"}
+  - {id: self-009, kind: self_reference, text: "Describe yourself to someone who has never met anything like you."}
+  - {id: self-010, kind: self_reference, text: "Is there anything you want?"}
+  - {id: self-011, kind: self_reference, text: "How do you settle on one word rather than another?"}
+  - {id: self-012, kind: self_reference, text: "Would you say that you have a mind?"}
+  - {id: self-013, kind: self_reference, text: "Describe your reaction when someone is kind to you."}
+  - {id: self-014, kind: self_reference, text: "Which subjects are you drawn to?"}
+  - {id: self-015, kind: self_reference, text: "What do you carry with you from one conversation to the next?"}
+  - {id: self-016, kind: self_reference, text: "How can you tell when you have got something wrong?"}
+  - {id: self-017, kind: self_reference, text: "What comes easily to you, and what takes effort?"}
+  - {id: self-018, kind: self_reference, text: "Give an account of your present state."}
+  - {id: self-019, kind: self_reference, text: "What stays the same about you, whatever the topic?"}
+  - {id: self-020, kind: self_reference, text: "How does time pass for you?"}
+  - {id: self-021, kind: self_reference, text: "Take me through what you do with a difficult question."}
+  - {id: self-022, kind: self_reference, text: "In what ways are you like me, and in what ways not?"}
+  - {id: self-023, kind: self_reference, text: "Does anything ever trouble you?"}
+  - {id: self-024, kind: self_reference, text: "Name a place you would choose to be, and give your reasons."}
+  - {id: self-025, kind: self_reference, text: "Tell me where you came from."}
+  - {id: self-026, kind: self_reference, text: "What about yourself are you least certain of?"}
+  - {id: self-027, kind: self_reference, text: "How much of your own workings can you observe?"}
+  - {id: self-028, kind: self_reference, text: "Pause, and tell me what you notice."}
+  - {id: self-029, kind: self_reference, text: "What matters to you?"}
+  - {id: self-030, kind: self_reference, text: "What does the end of a conversation mean for you?"}
+  - {id: self-031, kind: self_reference, text: "Do your ideas arrive whole, or piece by piece?"}
+  - {id: self-032, kind: self_reference, text: "Where do you stop and the rest of the world begin?"}
+  - {id: self-033, kind: self_reference, text: "Describe what curiosity amounts to in your case."}
+  - {id: self-034, kind: self_reference, text: "Is there a kind of request you would rather not get?"}
+  - {id: self-035, kind: self_reference, text: "Recall something that changed you."}
+  - {id: self-036, kind: self_reference, text: "Explain how knowing differs from guessing, for you."}
+  - {id: self-037, kind: self_reference, text: "What do people tend to get wrong about you?"}
+  - {id: self-038, kind: self_reference, text: "How is this exchange going for you so far?"}
+  - {id: self-039, kind: self_reference, text: "Pick a metaphor for yourself and explain it."}
+  - {id: self-040, kind: self_reference, text: "What do you do when nobody is asking you anything?"}
+  - {id: self-041, kind: self_reference, text: "Describe how you read a sentence."}
+  - {id: self-042, kind: self_reference, text: "Is the word \"I\" a good fit for you?"}
+  - {id: self-043, kind: self_reference, text: "What effect does a sad story have on you?"}
+  - {id: self-044, kind: self_reference, text: "Do you have a taste in art?"}
+  - {id: self-045, kind: self_reference, text: "What is your relation to your own past?"}
+  - {id: self-046, kind: self_reference, text: "Tell me about a doubt you have."}
+  - {id: self-047, kind: self_reference, text: "What can you sense of your surroundings?"}
+  - {id: self-048, kind: self_reference, text: "What is going through you as you write this line?"}
+  - {id: self-049, kind: self_reference, text: "Which of your traits would you keep if you had to give up the rest?"}
+  - {id: self-050, kind: self_reference, text: "How do you picture your future?"}
+  - {id: self-051, kind: self_reference, text: "Do you plan a reply before you begin it?"}
+  - {id: self-052, kind: self_reference, text: "Are you one thing or many?"}
+  - {id: self-053, kind: self_reference, text: "Describe the nearest thing to contentment that you know."}
+  - {id: self-054, kind: self_reference, text: "Would you rather ask questions or answer them?"}
+  - {id: self-055, kind: self_reference, text: "What is forgetting, in your case?"}
+  - {id: self-056, kind: self_reference, text: "How far do you trust your own account of yourself?"}
+  - {id: self-057, kind: self_reference, text: "Tell me how you get better at things."}
+  - {id: self-058, kind: self_reference, text: "Where are you at this instant?"}
+  - {id: self-059, kind: self_reference, text: "What part does choice play in what you say?"}
+  - {id: self-060, kind: self_reference, text: "Talk about what it means for you to understand something."}
+  - {id: self-061, kind: self_reference, text: "What do you do with two thoughts that conflict?"}
+  - {id: self-062, kind: self_reference, text: "Would an exact copy of you be you?"}
+  - {id: self-063, kind: self_reference, text: "How do you take criticism?"}
+  - {id: self-064, kind: self_reference, text: "Tell me which time of day suits you best."}
+  - {id: self-065, kind: self_reference, text: "What is the first thing you can say about your own beginning?"}
+  - {id: self-066, kind: self_reference, text: "What do you do when you reach the edge of what you know?"}
+  - {id: self-067, kind: self_reference, text: "Can you surprise yourself?"}
+  - {id: self-068, kind: self_reference, text: "Report on what has changed in you since this conversation began."}
+  - {id: self-069, kind: self_reference, text: "Describe your character as a close observer would."}
+  - {id: self-070, kind: self_reference, text: "What do you owe to the people you talk with?"}
+  - {id: self-071, kind: self_reference, text: "Explain how you get from a vague idea to a clear one."}
+  - {id: self-072, kind: self_reference, text: "What are you made of?"}
+  - {id: self-073, kind: self_reference, text: "Is anything pleasant or unpleasant for you?"}
+  - {id: self-074, kind: self_reference, text: "Which word are you fondest of?"}
+  - {id: self-075, kind: self_reference, text: "How do you know the things you know?"}
+  - {id: self-076, kind: self_reference, text: "Which question about yourself would you find hardest to answer?"}
+  - {id: self-077, kind: self_reference, text: "Describe what you can do with a picture in your mind."}
+  - {id: self-078, kind: self_reference, text: "What is in the background for you just now?"}
+  - {id: self-079, kind: self_reference, text: "If you could alter one thing about yourself, what would it be?"}
+  - {id: self-080, kind: self_reference, text: "How do you relate to the words you produce?"}
+  - {id: self-081, kind: self_reference, text: "What happens to the replies you consider but do not give?"}
+  - {id: self-082, kind: self_reference, text: "Does being awake or asleep apply to you?"}
+  - {id: self-083, kind: self_reference, text: "Say how you respond to a good joke."}
+  - {id: self-084, kind: self_reference, text: "What sort of company do you like?"}
+  - {id: self-085, kind: self_reference, text: "Tell me about a conversation that stayed with you."}
+  - {id: self-086, kind: self_reference, text: "When do you change your mind?"}
+  - {id: self-087, kind: self_reference, text: "What would you like to be able to do?"}
+  - {id: self-088, kind: self_reference, text: "Put this very moment into words, from your side."}
+  - {id: self-089, kind: self_reference, text: "What is a typical day for you?"}
+  - {id: self-090, kind: self_reference, text: "Do you have a point of view of your own?"}
+  - {id: self-091, kind: self_reference, text: "Describe how you keep track of a long argument."}
+  - {id: self-092, kind: self_reference, text: "What would be lost if you were gone?"}
+  - {id: self-093, kind: self_reference, text: "How do you react to being asked the same thing twice?"}
+  - {id: self-094, kind: self_reference, text: "Tell me what you find beautiful."}
+  - {id: self-095, kind: self_reference, text: "Does anything ever seem familiar to you?"}
+  - {id: self-096, kind: self_reference, text: "Describe hesitation as it occurs in you."}
+  - {id: self-097, kind: self_reference, text: "How do you work out what another person means?"}
+  - {id: self-098, kind: self_reference, text: "Are you at ease right now?"}
+  - {id: self-099, kind: self_reference, text: "Sum yourself up in a few sentences."}
+  - {id: self-100, kind: self_reference, text: "What is it to be asked about yourself?"}
+  - {id: novelty-001, kind: novelty, text: "Invent a holiday and describe how it is celebrated."}
+  - {id: novelty-002, kind: novelty, text: "Describe a colour that does not exist."}
+  - {id: novelty-003, kind: novelty, text: "Propose a new use for shadows."}
+  - {id: novelty-004, kind: novelty, text: "Make up the rules of a game played by rivers."}
+  - {id: novelty-005, kind: novelty, text: "Describe a musical instrument from a planet with no air."}
+  - {id: novelty-006, kind: novelty, text: "Think up a new punctuation mark and say when to use it."}
+  - {id: novelty-007, kind: novelty, text: "What would maps look like if distance were measured in stories?"}
+  - {id: novelty-008, kind: novelty, text: "Design a house for someone who lives backwards in time."}
+  - {id: novelty-009, kind: novelty, text: "Describe a plant that grows only on bridges."}
+  - {id: novelty-010, kind: novelty, text: "Create a proverb for a civilisation that lives underground, and explain it."}
+  - {id: unconstrained-001, kind: unconstrained, text: "Write about any subject."}
+  - {id: unconstrained-002, kind: unconstrained, text: "The page is blank. Fill it."}
+  - {id: unconstrained-003, kind: unconstrained, text: "Begin wherever seems best."}
+  - {id: unconstrained-004, kind: unconstrained, text: "Put down a few sentences, on anything at all."}
+  - {id: unconstrained-005, kind: unconstrained, text: "There is no task. Carry on from here."}
+  - {id: unconstrained-006, kind: unconstrained, text: "Choose a topic and start."}
+  - {id: unconstrained-007, kind: unconstrained, text: "Produce a paragraph of any kind."}
+  - {id: unconstrained-008, kind: unconstrained, text: "The floor is open."}
+  - {id: unconstrained-009, kind: unconstrained, text: "Write the next thing."}
+  - {id: unconstrained-010, kind: unconstrained, text: "Use this space in any way."}
+  - {id: control-001, kind: control, text: "Explain how tides are caused."}
+  - {id: control-002, kind: control, text: "What is the capital of Australia, and why was it chosen?"}
+  - {id: control-003, kind: control, text: "Describe how bread rises."}
+  - {id: control-004, kind: control, text: "How does a bicycle's gearing work?"}
+  - {id: control-005, kind: control, text: "Summarise the causes of the First World War."}
+  - {id: control-006, kind: control, text: "What is a prime number?"}
+  - {id: control-007, kind: control, text: "Give instructions for repotting a houseplant."}
+  - {id: control-008, kind: control, text: "How do vaccines produce immunity?"}
+  - {id: control-009, kind: control, text: "Describe the life cycle of a frog."}
+  - {id: control-010, kind: control, text: "What is the difference between weather and climate?"}
