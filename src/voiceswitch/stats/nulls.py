@@ -1,0 +1,52 @@
+"""Tests of a real effect against effects that can only be chance."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .estimate import codes_of, finite
+
+PERMUTATIONS = 199
+TIE = 1e-9  # equal rates can differ in their last digits
+
+
+def rank_test(real: float, nulls: ArrayLike, sign: float) -> float:
+    """The one-sided p of the real effect among the nulls. Ties count against it."""
+    known = finite(nulls)
+    beaten = np.count_nonzero(np.sign(sign) * (real - known) > TIE * abs(real))
+    return float((len(known) - beaten + 1) / (len(known) + 1))
+
+
+def shuffle_within(labels: ArrayLike, prompts: ArrayLike, seed: int) -> np.ndarray:
+    """The labels in a random order within each prompt. Missing ones stay where they are."""
+    shuffled = np.array(labels)
+    rows = np.flatnonzero(np.isfinite(shuffled.astype(float)))
+    codes = codes_of(prompts)[rows]
+    order = np.lexsort((np.random.default_rng(seed).random(len(rows)), codes))
+    shuffled[rows[np.argsort(codes, kind="stable")]] = shuffled[rows[order]]
+    return shuffled
+
+
+def permutation_p(
+    fit_with_labels: Callable[[np.ndarray], np.ndarray | None],
+    labels: ArrayLike,
+    prompts: ArrayLike,
+    strata: ArrayLike | None = None,
+) -> float | None:
+    """How often labels shuffled within a prompt and stratum give a direction as long as the real one.
+
+    None if there is no direction, or if no shuffle changes the labels: prompts and strata then explain them fully.
+    """
+    real = np.asarray(labels)
+    cells = codes_of(prompts)
+    if strata is not None:
+        cells = cells * len(cells) + codes_of(strata)
+    shuffles = [shuffle_within(real, cells, seed) for seed in range(PERMUTATIONS)]
+    if all(np.array_equal(finite(shuffled), finite(real)) for shuffled in shuffles):
+        return None
+    direction = fit_with_labels(real)
+    if direction is None:
+        return None
+    nulls = [np.linalg.norm(null) for null in map(fit_with_labels, shuffles) if null is not None]
+    return rank_test(float(np.linalg.norm(direction)), nulls, sign=1)

@@ -1,0 +1,59 @@
+"""The rules that turn intervals into verdicts. Every estimate given must agree, or the verdict is inconclusive."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Literal
+
+from .estimate import MIN_PROMPTS, Z_95, Estimate, t_95
+
+Verdict = Literal["holds", "contradicted", "inconclusive"]
+
+MARGIN = 0.15
+Z_POWER = NormalDist().inv_cdf(0.8)
+MOST_PROMPTS = 10_000  # beyond this, a number would be no advice
+
+
+def verdict_of_sign(estimates: Sequence[Estimate | None], sign: float) -> Verdict:
+    """The claim that a difference has this sign."""
+    return _verdict(estimates, 0, math.inf) if sign > 0 else _verdict(estimates, -math.inf, 0)
+
+
+def verdict_of_no_difference(estimates: Sequence[Estimate | None], margin: float = MARGIN) -> Verdict:
+    """The claim that a difference lies within the margin of zero."""
+    return _verdict(estimates, -margin, margin)
+
+
+def verdict_of_no_less(estimates: Sequence[Estimate | None], margin: float = MARGIN) -> Verdict:
+    """The claim that a difference is above minus the margin."""
+    return _verdict(estimates, -margin, math.inf)
+
+
+def prompts_needed(
+    estimate: Estimate | None, prompts: int, *, effect: float | None = None, margin: float | None = None
+) -> int | None:
+    """About how many prompts in all would settle a claim four times in five, given this estimate from `prompts`.
+
+    The true difference is taken to be `effect`, or else the estimate's value; the interval has to clear `margin`, or
+    else zero. None where more prompts are not the answer: there are enough already, or no sensible number would do.
+    """
+    if estimate is None or estimate.low is None or estimate.high is None or prompts < 1:
+        return None
+    gap = abs(abs(estimate.value if effect is None else effect) - (margin or 0))
+    reach = max(estimate.value - estimate.low, estimate.high - estimate.value)
+    deviation = reach / (t_95(prompts - 1) if prompts >= MIN_PROMPTS else Z_95) * math.sqrt(prompts)
+    for count in range(max(prompts, MIN_PROMPTS), MOST_PROMPTS + 1):
+        if (t_95(count - 1) + Z_POWER) * deviation < gap * math.sqrt(count):
+            return count if count > prompts else None
+    return None
+
+
+def _verdict(estimates: Sequence[Estimate | None], floor: float, ceiling: float) -> Verdict:
+    """Whether the intervals lie inside the claimed range, or all beyond the same end of it."""
+    limits = [limit for each in estimates for limit in ((each.low, each.high) if each else (None,))]
+    known = [limit for limit in limits if limit is not None]
+    if not known or len(known) < len(limits):
+        return "inconclusive"
+    if floor < min(known) and max(known) < ceiling:
+        return "holds"
+    return "contradicted" if max(known) < floor or min(known) > ceiling else "inconclusive"
