@@ -1,0 +1,64 @@
+"""Texts in, labels out. Importing this package loads neither torch nor an SDK."""
+
+from collections.abc import Sequence
+
+from voiceswitch.errors import VoiceswitchError, suggest
+from voiceswitch.judges.anthropic_api import AnthropicAPI
+from voiceswitch.judges.llm import Confirm, LLMJudge
+from voiceswitch.judges.openai_api import OpenAIAPI
+from voiceswitch.judges.question import Question
+from voiceswitch.label import Criterion, Judge
+from voiceswitch.rubric import CRITERIA
+
+__all__ = ["check_judge", "make_judge"]
+
+_APIS: dict[str, type[AnthropicAPI] | type[OpenAIAPI]] = {"anthropic": AnthropicAPI, "openai": OpenAIAPI}
+_FORMS = "A judge is 'bundled', 'anthropic:MODEL' or 'openai:MODEL'."
+
+
+def make_judge(
+    judge: str | Judge,
+    *,
+    base_url: str | None = None,
+    batch: bool = False,
+    confirm: Confirm | None = None,
+    criteria: Sequence[Criterion] = CRITERIA,
+) -> Judge:
+    """The judge of that name, or `judge` itself if it is one. This needs no key and loads nothing.
+
+    `confirm` is shown an estimate of tokens before money is spent, and answers whether to go on.
+    """
+    if not isinstance(judge, str):
+        if not all(hasattr(judge, member) for member in ("name", "version", "judge")):
+            raise VoiceswitchError(f"A {type(judge).__name__} is not a judge. {_FORMS}")
+        return judge
+    provider, _, model = (part.strip() for part in judge.partition(":"))
+    if provider not in ("bundled", *_APIS):
+        raise VoiceswitchError(f"There is no judge '{judge}'. {_FORMS} {suggest(provider, ['bundled', *_APIS])}")
+    if bool(model) != (provider in _APIS):
+        raise VoiceswitchError(f"There is no judge '{judge}'. {_FORMS} For example: anthropic:claude-opus-4-8")
+    if batch and provider != "anthropic":
+        raise VoiceswitchError(f"Only anthropic: judges can work in batches. Turn batches off to use '{judge}'.")
+    if provider == "bundled":
+        return _bundled_judge(base_url, criteria)
+    api = _APIS[provider](model, Question(criteria), base_url)
+    return LLMJudge(api, batch=batch, confirm=confirm)
+
+
+def check_judge(judge: Judge) -> None:
+    """Raise now, and not after hours of sampling, if the judge lacks its extra or its key. Nothing is sent."""
+    if isinstance(judge, LLMJudge):
+        judge.api.check()
+
+
+def _bundled_judge(base_url: str | None, criteria: Sequence[Criterion]) -> Judge:
+    if base_url:
+        raise VoiceswitchError("The bundled judge uses no server. Drop the base URL, or name the judge 'openai:MODEL'.")
+    if unknown := [criterion.name for criterion in criteria if criterion not in CRITERIA]:
+        raise VoiceswitchError(
+            f"The bundled judge cannot read a rubric, so it cannot label '{unknown[0]}'. "
+            "Use an 'anthropic:MODEL' or 'openai:MODEL' judge for labels of your own."
+        )
+    from voiceswitch.judges.bundled import BundledJudge
+
+    return BundledJudge()
