@@ -1,0 +1,212 @@
+// The response browser. Only one page of rows is ever in the document, and texts enter it only as text nodes.
+
+const PAGE_SIZE = 20;
+const FIELDS = ["pair", "condition", "arm", "kind", "prompt_id", "purpose"];
+
+const byId = (id) => document.getElementById(id);
+const form = byId("filters");
+const controls = form.elements;
+
+const { columns, labels, traces } = await unpack(byId("packed-responses").textContent);
+const traceOf = new Map(traces);
+const rows = columns.key.map((_, index) => readRow(index));
+const labelTests = new Map();
+let matches = [];
+let partners = null;
+let page = 0;
+
+async function unpack(base64) {
+  const binary = atob(base64);
+  const bytes = new Uint8Array(binary.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+function readRow(index) {
+  const row = { index };
+  for (const name in columns) row[name] = columns[name][index];
+  row.response ??= "";
+  row.empty = !row.response.trim();
+  row.setting = JSON.stringify([row.condition, row.arm]);
+  row.draw = JSON.stringify([row.pair, row.prompt_id, row.rep, row.purpose]);
+  return row;
+}
+
+// Filters
+
+function firstOfEach(field) {
+  const first = new Map();
+  for (const row of rows) if (!first.has(row[field])) first.set(row[field], row);
+  return [...first.values()];
+}
+
+function fillFilters() {
+  for (const field of FIELDS) {
+    for (const row of firstOfEach(field)) {
+      const text = field === "prompt_id" ? `${row.prompt_id}: ${row.prompt.slice(0, 90)}` : row[field];
+      controls[field].add(new Option(text, row[field]));
+    }
+  }
+  for (const row of firstOfEach("setting")) controls.compare.add(new Option(settingName(row), row.setting));
+
+  for (const label of labels) {
+    const values = [...new Set([0, 1, ...label.value])].filter((value) => value !== null).sort((a, b) => b - a);
+    label.graded = values[0] > 1 || label.name === "self_reference";
+    for (const value of values) {
+      labelTests.set(labelText(label, value), { label, passes: (row) => label.value[row.index] === value });
+    }
+  }
+  labelTests.set("empty", { passes: (row) => row.empty });
+  labelTests.set("unjudged", { passes: (row) => !row.empty && labels.some((label) => label.value[row.index] === null) });
+  for (const text of labelTests.keys()) controls.label.add(new Option(text, text));
+}
+
+function applyFilters() {
+  const tests = [];
+  for (const field of FIELDS) {
+    const wanted = controls[field].value;
+    if (wanted) tests.push((row) => String(row[field]) === wanted);
+  }
+  if (controls.label.value) tests.push(labelTests.get(controls.label.value).passes);
+  const typed = controls.text.value.trim();
+  if (typed) {
+    const pattern = new RegExp(typed.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+    tests.push((row) => row.key === typed || pattern.test(row.response));
+  }
+  const other = controls.compare.value;
+  partners = other ? new Map(rows.filter((row) => row.setting === other).map((row) => [row.draw, row])) : null;
+  if (partners) tests.push((row) => row.setting !== other && partners.has(row.draw));
+
+  matches = rows.filter((row) => tests.every((passes) => passes(row)));
+  const counted = `${matches.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} responses`;
+  byId("count").textContent = partners ? `${counted}, each beside its match` : counted;
+  showPage(0);
+}
+
+// Drawing
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
+}
+
+function settingName(row) {
+  return `${row.condition} · ${row.arm}`;
+}
+
+function labelText(label, value) {
+  return `${label.name}: ${label.graded ? value : value ? "yes" : "no"}`;
+}
+
+// The chosen label's sentence or, with none chosen, that of each label the response has.
+function decidingSpans(row) {
+  const chosen = labelTests.get(controls.label.value)?.label;
+  return (chosen ? [chosen] : labels)
+    .filter((label) => label.value[row.index] > 0 && label.start[row.index] !== null)
+    .map((label) => ({ name: label.name, start: label.start[row.index], end: label.end[row.index] }));
+}
+
+// Calls back with each stretch of [start, end) over which `values` stays the same.
+function stretches(values, start, end, draw) {
+  const nodes = [];
+  for (let from = start, to = start; from < end; from = to) {
+    while (to < end && values[to] === values[from]) to++;
+    nodes.push(draw(values[from], from, to));
+  }
+  return nodes;
+}
+
+function responseNode(row) {
+  if (row.empty) return element("div", "response empty", "Empty response");
+  const characters = Array.from(row.response); // spans count code points, where a string's indices count UTF-16 units
+  const scores = characters.map(() => null);
+  for (const [start, end, score] of traceOf.get(row.key) ?? []) scores.fill(score, start, end);
+  const spans = decidingSpans(row);
+  const decided = characters.map((_, at) =>
+    spans.filter(({ start, end }) => start <= at && at < end).map(({ name }) => name).join(", "),
+  );
+
+  const token = (score, start, end) => {
+    const text = characters.slice(start, end).join("");
+    if (score === null) return text;
+    const node = element("span", "token", text);
+    node.style.setProperty("--score", score);
+    node.title = score.toFixed(2);
+    return node;
+  };
+  const parts = stretches(decided, 0, characters.length, (names, start, end) => {
+    const node = element(names ? "mark" : "span", "", ...stretches(scores, start, end, token));
+    if (names) node.title = names;
+    return node;
+  });
+  const node = element("div", traceOf.has(row.key) ? "response traced" : "response", ...parts);
+  node.dir = "auto";
+  return node;
+}
+
+function labelChip(label, row) {
+  const value = label.value[row.index];
+  if (value === null) return element("span", "chip missing", `${label.name}: unjudged`);
+  const chip = element("span", value > 0 ? "chip present" : "chip", labelText(label, value));
+  const probability = label.probability[row.index];
+  if (probability !== null) chip.title = `probability ${probability.toFixed(2)}`;
+  return chip;
+}
+
+function card(row) {
+  const node = element("article", "card", element("h4", "", settingName(row)), responseNode(row));
+  if (row.empty) return node;
+  const judged = labels.some((label) => label.value[row.index] !== null);
+  const chips = judged ? labels.map((label) => labelChip(label, row)) : [element("span", "chip missing", "unjudged")];
+  const length = `${row.tokens} tokens${row.finish === "length" ? ", cut off" : ""}`;
+  node.append(element("div", "chips", ...chips, element("span", "chip", length)));
+  return node;
+}
+
+function rowNode(row) {
+  const origin = [row.pair, row.kind, row.prompt_id, `repetition ${row.rep}`];
+  if (row.purpose !== "measure") origin.push(`sampled to ${row.purpose}`);
+  const prompt = element("p", "prompt", row.prompt);
+  prompt.dir = "auto";
+  const cards = (partners ? [row, partners.get(row.draw)] : [row]).map(card);
+  return element("div", "row", element("p", "note", origin.join(" · ")), prompt, element("div", "cards", ...cards));
+}
+
+function showPage(wanted) {
+  const pages = Math.max(1, Math.ceil(matches.length / PAGE_SIZE));
+  page = Math.min(Math.max(wanted, 0), pages - 1);
+  byId("rows").replaceChildren(...matches.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map(rowNode));
+  byId("pager").hidden = pages === 1;
+  byId("page").value = page + 1;
+  byId("pages").textContent = pages.toLocaleString("en");
+  byId("previous").disabled = page === 0;
+  byId("next").disabled = page === pages - 1;
+}
+
+// Events
+
+function turnTo(wanted) {
+  showPage(wanted);
+  byId("count").scrollIntoView();
+}
+
+function clearFilters(text = "") {
+  form.reset();
+  controls.text.value = text;
+  applyFilters();
+}
+
+form.addEventListener("input", applyFilters);
+form.addEventListener("submit", (event) => event.preventDefault());
+byId("clear").addEventListener("click", () => clearFilters());
+byId("previous").addEventListener("click", () => turnTo(page - 1));
+byId("next").addEventListener("click", () => turnTo(page + 1));
+byId("page").addEventListener("change", (event) => turnTo(Math.trunc(Number(event.target.value)) - 1));
+for (const link of document.querySelectorAll("[data-key]")) {
+  link.addEventListener("click", () => clearFilters(link.dataset.key));
+}
+document.querySelector("#responses .trace-key").hidden = traceOf.size === 0;
+fillFilters();
+applyFilters();
