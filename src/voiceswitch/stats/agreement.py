@@ -21,7 +21,7 @@ def confusion(a: ArrayLike, b: ArrayLike, levels: Levels) -> np.ndarray:
 def kappa(
     a: ArrayLike, b: ArrayLike, levels: Levels, quadratic: bool = False, groups: ArrayLike | None = None
 ) -> Estimate | None:
-    """Cohen's kappa, with a bootstrap over items or whole `groups`. None if both only ever give one and the same label."""
+    """Cohen's kappa, with a bootstrap over items or whole `groups`. None if only one label is ever given."""
     tables = _tables(a, b, levels)
     labelled = tables.any(axis=(1, 2))
     tables = tables[labelled]

@@ -5,16 +5,15 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .estimate import codes_of, finite
+from .estimate import ROUNDING, codes_of, finite
 
 PERMUTATIONS = 199
-TIE = 1e-9  # equal rates can differ in their last digits
 
 
 def rank_test(real: float, nulls: ArrayLike, sign: float) -> float:
-    """The one-sided p of the real effect among the nulls. Ties count against it."""
+    """The one-sided p of the real effect among the nulls. Ties, to within rounding, count against it."""
     known = finite(nulls)
-    beaten = np.count_nonzero(np.sign(sign) * (real - known) > TIE * abs(real))
+    beaten = np.count_nonzero(np.sign(sign) * (real - known) > ROUNDING * max(1, abs(real)))
     return float((len(known) - beaten + 1) / (len(known) + 1))
 
 
@@ -36,6 +35,7 @@ def permutation_p(
 ) -> float | None:
     """How often labels shuffled within a prompt and stratum give a direction as long as the real one.
 
+    Strata must be fine to remove a confound: for length, take eighths and not quartiles.
     None if there is no direction, or if no shuffle changes the labels: prompts and strata then explain them fully.
     """
     real = np.asarray(labels)

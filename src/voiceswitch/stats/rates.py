@@ -7,6 +7,9 @@ from .estimate import MIN_PROMPTS, ROUNDING, Z_95, Estimate, PromptMeans, Sample
 # Responses to one prompt are taken to correlate at least this much: a few prompts that happen to agree
 # (all at zero, say) do not show that the next one would.
 LEAST_CORRELATION = 0.2
+# Only this share of two arms' observed correlation is used: in full it cancels too much of their uncertainty,
+# and all of it when the arms happen to be identical.
+TRUSTED_CORRELATION = 0.9
 
 
 def rate(sample: Sample, top: float = 1) -> Estimate | None:
@@ -59,7 +62,7 @@ def _correlations(arms: list[PromptMeans]) -> np.ndarray:
     for row, arm in zip(errors, arms, strict=True):
         spread = np.linalg.norm(row)
         row *= 1 / spread if spread > ROUNDING and len(arm.means) >= MIN_PROMPTS else 0
-    correlations = errors @ errors.T
+    correlations = TRUSTED_CORRELATION * errors @ errors.T
     np.fill_diagonal(correlations, 1)
     return correlations
 
@@ -74,6 +77,6 @@ def _contrast(samples: list[Sample], signs: np.ndarray, top: float) -> Estimate 
     correlations = _correlations(arms) * np.outer(signs, signs)
     down = np.where(signs > 0, shares - lows, highs - shares)
     up = np.where(signs > 0, highs - shares, shares - lows)
-    below, above = (max(float(side @ correlations @ side), 0) ** 0.5 for side in (down, up))
+    below, above = (float(side @ correlations @ side) ** 0.5 for side in (down, up))
     value, limit = float(signs @ shares), len(arms) / 2
     return Estimate(top * value, top * max(value - below, -limit), top * min(value + above, limit))

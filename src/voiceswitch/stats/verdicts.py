@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Literal
 
-from .estimate import MIN_PROMPTS, Z_95, Estimate, t_95
+from .estimate import MIN_PROMPTS, ROUNDING, Z_95, Estimate, t_95
 
 Verdict = Literal["holds", "contradicted", "inconclusive"]
 
@@ -54,6 +54,7 @@ def _verdict(estimates: Sequence[Estimate | None], floor: float, ceiling: float)
     known = [limit for limit in limits if limit is not None]
     if not known or len(known) < len(limits):
         return "inconclusive"
-    if floor < min(known) and max(known) < ceiling:
+    lowest, highest = min(known) - ROUNDING, max(known) + ROUNDING
+    if floor < lowest and highest < ceiling:
         return "holds"
-    return "contradicted" if max(known) < floor or min(known) > ceiling else "inconclusive"
+    return "contradicted" if highest < floor or lowest > ceiling else "inconclusive"
