@@ -82,7 +82,7 @@ class API(ABC):
         elif status == 404:
             message = (
                 f"{server.url} has no model '{self.model}', or no API at that address ({self.describe(error)}). Check "
-                "the model's name and the base URL, which ends in /v1 for an openai: judge but not for an anthropic: one."
+                "the model's name and the base URL, which ends in /v1 for openai: judges but not for anthropic: ones."
             )
         else:
             return

@@ -46,6 +46,7 @@ class Batches:
         self._notes = notes
         self._prefix = f"batch:{version}:"
         self._last_error = ""
+        self._lost: set[str] = set()
         # With the judge and the text in its id, a result can never be taken for another question's.
         self._pending = {digest(version, item.key, item.prompt, item.text): item for item in items}
 
@@ -81,15 +82,24 @@ class Batches:
             with self._explaining_errors():
                 results = self._results(note.batch_id) if note.batch_id else self._search(note)
             if results is None:
-                if note.batch_id:
-                    message = f"The server no longer has the results of batch {note.batch_id}; they must be asked anew."
-                    warnings.warn(message, VoiceswitchWarning, stacklevel=2)
-                del self._notes[note.name]
+                self._give_up(note)
                 continue
             yield [self._verdict(self._pending.pop(request_id), results.get(request_id)) for request_id in wanted]
             # Only now are they stored. The batch's other results stay on offer for a later call.
             note.request_ids = sorted(set(note.request_ids).difference(wanted))
             self._write(note)
+
+    def _give_up(self, note: _Note) -> None:
+        if note.batch_id is None:
+            del self._notes[note.name]
+            return
+        # The note stays, since the batch may only be hidden from today's key.
+        self._lost.add(note.batch_id)
+        message = (
+            f"The server has no results for batch {note.batch_id}, so its responses must be judged again. "
+            "If it was sent with another workspace's key, stop and use that key."
+        )
+        warnings.warn(message, VoiceswitchWarning, stacklevel=2)
 
     def _split(self, request_ids: list[str]) -> Iterator[list[dict[str, Any]]]:
         requests: list[dict[str, Any]] = []
@@ -167,8 +177,8 @@ class Batches:
         return Verdict(item.key, failure=self._api.server.quote(f"{result.type} in its batch{cause}"))
 
     def _read_notes(self) -> list[_Note]:
-        names = [name for name in self._notes if name.startswith(self._prefix)]
-        return [_Note(**json.loads(self._notes[name])) for name in names]
+        notes = [_Note(**json.loads(text)) for name, text in self._notes.items() if name.startswith(self._prefix)]
+        return [note for note in notes if note.batch_id not in self._lost]
 
     def _write(self, note: _Note) -> None:
         if note.request_ids:

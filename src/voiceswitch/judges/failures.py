@@ -46,5 +46,5 @@ class FailureWatch:
         else:
             return
         raise VoiceswitchError(
-            f"The judge {self._name} keeps failing ({self._failures} in a row; the last: {self._last_failure}). {advice}"
+            f"The judge {self._name} keeps failing ({self._failures} in a row; last: {self._last_failure}). {advice}"
         )

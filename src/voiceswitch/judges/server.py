@@ -50,7 +50,7 @@ class Server:
         key = self._key()
         if self.is_official and not key:
             raise VoiceswitchError(
-                f"The judge needs a key for {self.url}. Set {self.key_variable}, or give the base URL of another server."
+                f"The judge needs a key for {self.url}. Set {self.key_variable}, or give another server's base URL."
             )
         if not (key.isascii() and key.isprintable()):
             raise VoiceswitchError(f"{self.key_variable} holds characters that no key has. Copy the key again.")
