@@ -1,0 +1,67 @@
+"""Measure, find and steer the voice a language model uses about itself."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from voiceswitch.direction import Direction, Steer
+    from voiceswitch.engine.model import Model, load
+    from voiceswitch.engine.steering import steering
+    from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning
+    from voiceswitch.job import Response
+    from voiceswitch.study.fitting import fit_direction
+    from voiceswitch.study.loop import run
+    from voiceswitch.study.run import Run
+    from voiceswitch.study.run import open_run as open
+    from voiceswitch.study.scoring import score
+    from voiceswitch.study.settings import Study
+    from voiceswitch.trace import Trace
+
+__version__ = "0.1.0"
+__all__ = [
+    "Direction",
+    "Model",
+    "Response",
+    "Run",
+    "Steer",
+    "Study",
+    "Trace",
+    "VoiceswitchError",
+    "VoiceswitchWarning",
+    "fit_direction",
+    "load",
+    "open",
+    "run",
+    "score",
+    "steering",
+]
+
+# Imported on first use, so that `--help` and reading a run never wait for torch.
+_HOMES = {
+    "Direction": "direction:Direction",
+    "Model": "engine.model:Model",
+    "Response": "job:Response",
+    "Run": "study.run:Run",
+    "Steer": "direction:Steer",
+    "Study": "study.settings:Study",
+    "Trace": "trace:Trace",
+    "VoiceswitchError": "errors:VoiceswitchError",
+    "VoiceswitchWarning": "errors:VoiceswitchWarning",
+    "fit_direction": "study.fitting:fit_direction",
+    "load": "engine.model:load",
+    "open": "study.run:open_run",
+    "run": "study.loop:run",
+    "score": "study.scoring:score",
+    "steering": "engine.steering:steering",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'voiceswitch' has no attribute {name!r}")
+    module, attribute = _HOMES[name].split(":")
+    return getattr(importlib.import_module(f"voiceswitch.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

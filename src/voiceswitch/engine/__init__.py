@@ -1,0 +1,1 @@
+"""Jobs in, results out. With the bundled judge, the only code that imports torch."""

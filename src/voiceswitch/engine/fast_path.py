@@ -1,0 +1,114 @@
+"""Sampling with a batch that stays full and dense: rows leave as they end, and waiting ones take their place."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from voiceswitch.engine.attention import Block, Prefill, Step, own_attention, rebuild
+from voiceswitch.engine.batch import Batch, Listener
+from voiceswitch.engine.scheduler import ROOM, Capacity, Queue, Row, fill_holes, group_by_length, prefix_key
+from voiceswitch.engine.taps import Edits, find_blocks, steered_layers, tapped
+from voiceswitch.job import Trial
+
+_PREFILL_TOKENS = 1024  # in one pass
+_REFILL_AT = 0.75  # of the rows that last started together; refilling lays the cache out anew
+# What one more group of rows costs, in positions of padding. A GPU minds calls more than padding.
+_GROUP_COST = {"cpu": 1500}
+_GROUP_COST_ELSEWHERE = 20_000
+
+
+class Cache:
+    """The live rows' keys and values, in groups of similar length, and the passes that extend them."""
+
+    def __init__(self, network: Any) -> None:
+        self._network, self._device = network, network.get_input_embeddings().weight.device
+        self._groups: list[list[Row]] = []
+        self._blocks: list[Block] = []
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for group in self._groups for row in group]
+
+    def lay_out(self, admitted: list[Row]) -> None:
+        """Regroup the rows with the new ones, leaving each room for `ROOM` more steps."""
+        places = {
+            row: (block, place)
+            for block, group in zip(self._blocks, self._groups, strict=True)
+            for place, row in enumerate(group)
+        }
+        if admitted:
+            prefixes = {prefix_key(row.trial): place for row, place in places.items()}
+            unknown = {key: row.trial for row in admitted if (key := prefix_key(row.trial)) not in prefixes}
+            for trials in _chunks(list(unknown.values())):
+                block = self._prefill(trials)
+                prefixes |= {prefix_key(trial): (block, place) for place, trial in enumerate(trials)}
+            places |= {row: prefixes[prefix_key(row.trial)] for row in admitted}
+        groups = group_by_length(places, _GROUP_COST.get(self._device.type, _GROUP_COST_ELSEWHERE))
+        # Rows of one old block stay together, so that they are copied in one go.
+        rank = {block: number for number, (block, _) in enumerate(places.values())}
+        self._groups = [sorted(group, key=lambda row: rank[places[row][0]]) for group in groups]
+        self._blocks = rebuild(
+            [(max(row.position for row in group) + ROOM, [places[row] for row in group]) for group in self._groups]
+        )
+
+    def step(self) -> Tensor:
+        """Feed each row its last token, and give the logits of the next."""
+        positions = [[row.position for row in group] for group in self._groups]
+        fed = torch.tensor([[row.last_token, row.position] for row in self.rows]).to(self._device)
+        return self._forward(fed[:, :1], fed[:, 1:], Step(self._blocks, positions))
+
+    def drop_finished(self) -> None:
+        groups, blocks = [], []
+        for group, block in zip(self._groups, self._blocks, strict=True):
+            if staying := fill_holes(group):
+                if len(staying) < len(group):
+                    block.keep(staying)
+                groups.append([group[place] for place in staying])
+                blocks.append(block)
+        self._groups, self._blocks = groups, blocks
+
+    def _prefill(self, trials: list[Trial]) -> Block:
+        """All but the last prompt token, which is fed like a sampled one and steered like one."""
+        length = max(1, *(len(trial.prompt.ids) - 1 for trial in trials))
+        ids = torch.tensor([(trial.prompt.ids[:-1] + (0,) * length)[:length] for trial in trials], device=self._device)
+        steers = [trial.steer if trial.steer and trial.steer.positions == "all" else None for trial in trials]
+        block = Block(length)
+        with tapped(find_blocks(self._network), steered_layers(steers), Edits(steers).apply):
+            self._forward(ids, torch.arange(length, device=self._device)[None], Prefill(block))
+        return block
+
+    def _forward(self, ids: Tensor, positions: Tensor, current: Prefill | Step) -> Tensor:
+        with own_attention(self._network):
+            out = self._network(
+                ids, position_ids=positions, use_cache=False, logits_to_keep=1, voiceswitch_pass=current
+            )
+        return out.logits[:, -1]
+
+
+def _chunks(trials: list[Trial]) -> Iterator[list[Trial]]:
+    """Prompts of similar length, about `_PREFILL_TOKENS` at a time."""
+    trials.sort(key=lambda trial: len(trial.prompt.ids))
+    chunks: dict[int, list[Trial]] = {}
+    for trial, total in zip(trials, accumulate(len(trial.prompt.ids) for trial in trials), strict=True):
+        chunks.setdefault(total // _PREFILL_TOKENS, []).append(trial)
+    return iter(chunks.values())
+
+
+def sample_fast(network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
+    queue, cache, batch = Queue(trials, capacity), Cache(network), Batch(listener)
+    blocks, layers = find_blocks(network), {listener.layer, *steered_layers(trial.steer for trial in trials)}
+    while queue or batch.rows:
+        cache.lay_out(queue.admit(batch.rows))
+        batch.arrange(cache.rows)
+        started = len(batch.rows)
+        with tapped(blocks, layers, batch.tap):
+            for _ in range(ROOM):
+                batch.advance(cache.step())
+                if any(row.finish for row in batch.rows):
+                    cache.drop_finished()
+                    batch.arrange(cache.rows)
+                if not batch.rows or (queue and len(batch.rows) <= _REFILL_AT * started):
+                    break

@@ -1,0 +1,47 @@
+"""How many rows fit."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM
+
+from voiceswitch.engine.hardware import free_memory
+from voiceswitch.engine.loading import quiet
+from voiceswitch.engine.scheduler import Capacity
+from voiceswitch.engine.taps import find_blocks
+
+# Wider batches than these gain little, and cost memory.
+_MOST_ROWS = {"cpu": 384}
+_MOST_ROWS_ELSEWHERE = 1024
+_CACHE_SHARE = 0.5  # of free memory; the rest is for padding, logits and other programs
+_BYTES_PER_LOGIT = 16  # the sampler's copies of one
+
+
+def cache_bytes(config: Any, dtype: torch.dtype) -> int:
+    """For one position of one row, in all layers."""
+    text = config.get_text_config()
+    heads = getattr(text, "num_attention_heads", None) or 1
+    width = getattr(text, "head_dim", None) or text.hidden_size // heads
+    return 2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * width * dtype.itemsize
+
+
+def capacity_for(config: Any, dtype: torch.dtype, room: Mapping[torch.device, float], rows: int | None) -> Capacity:
+    """`room` is each device's free memory, divided by its share of the layers. `rows` is the user's limit."""
+    device, free = min(room.items(), key=lambda item: item[1])
+    by_logits = int(free * 0.2 / (_BYTES_PER_LOGIT * config.get_text_config().vocab_size))
+    rows = rows or min(by_logits, _MOST_ROWS.get(device.type, _MOST_ROWS_ELSEWHERE))
+    return Capacity(max(1, rows), int(free * _CACHE_SHARE / cache_bytes(config, dtype)))
+
+
+def capacity_now(network: Any, rows: int | None) -> Capacity:
+    blocks = find_blocks(network)
+    homes = Counter(next(block.parameters()).device for block in blocks)
+    room = {device: free_memory(device) * len(blocks) / count for device, count in homes.items()}
+    return capacity_for(network.config, network.dtype, room, rows)
+
+
+def count_parameters(config: Any, trust_remote_code: bool = False) -> int:
+    with torch.device("meta"), quiet():
+        return AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code).num_parameters()

@@ -1,0 +1,167 @@
+"""The model as Python users hold it."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from voiceswitch.direction import Direction, Steer, checked_steer
+from voiceswitch.engine.hardware import choose_device, choose_dtype
+from voiceswitch.engine.hub import resolve
+from voiceswitch.engine.loading import describe_loaded, end_ids
+from voiceswitch.engine.runner import Runner
+from voiceswitch.engine.scheduler import Row
+from voiceswitch.engine.tokens import Tokens
+from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning, suggest
+from voiceswitch.formats import PLAIN, Format, Rendered
+from voiceswitch.job import Reading, Response, Sampling, Trial, stream_of
+from voiceswitch.prompt import Prompt, PromptLike
+from voiceswitch.trace import Trace, calibrated
+
+
+def load(
+    model: Any,
+    tokenizer: Any = None,
+    *,
+    dtype: str = "auto",
+    device: str = "auto",
+    batch_size: int | None = None,
+    trust_remote_code: bool = False,
+) -> "Model":
+    """Load a Hub id or a folder, or wrap a transformers model and its tokenizer, which stay usable as they were."""
+    if batch_size is not None and batch_size < 1:
+        raise VoiceswitchError("batch_size must be at least 1. Leave it out to have it chosen from free memory.")
+    if isinstance(model, str | os.PathLike):
+        if tokenizer is not None:
+            raise VoiceswitchError("A named model brings its own tokenizer. To use another, load the model yourself.")
+        device = choose_device(str(device))
+        dtype = choose_dtype(str(dtype).removeprefix("torch."), device)
+        source = resolve(os.fspath(model))
+        return Model(Runner.load(source, dtype, device, rows=batch_size, trust_remote_code=trust_remote_code))
+    if tokenizer is None or not hasattr(model, "generate"):
+        raise VoiceswitchError("Give a Hub id, a folder, or a transformers model with its tokenizer.")
+    if (dtype, device) != ("auto", "auto"):
+        raise VoiceswitchError("A model in memory keeps its dtype and device. Move it yourself with .to(...).")
+    info = describe_loaded(model)
+    tokens = Tokens(info.name, tokenizer, end_ids(model.config.get_text_config(), model.generation_config))
+    return Model(Runner(model, tokens, info, rows=batch_size))
+
+
+class Model:
+    """Made by `voiceswitch.load`."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._info = runner, runner.info
+
+    @property
+    def layer(self) -> int:
+        """The middle layer, where a response's activation is read."""
+        return self._info.middle_layer
+
+    def __repr__(self) -> str:
+        path = "stock" if self._runner.objection else "fast"
+        return f"Model({self._info.name!r}, {self._info.dtype}, {self._info.layers} layers, {path} path)"
+
+    def generate(
+        self,
+        prompts: PromptLike | Iterable[PromptLike],
+        *,
+        format: str = "template",
+        reps: int = 1,
+        max_tokens: int = 256,
+        temperature: float = 0.8,
+        top_p: float = 0.95,
+        steer: Direction | Steer | None = None,
+        system: str | None = None,
+        seed: int = 42,
+    ) -> list[Response]:
+        """Responses prompt by prompt, repetitions together. Temperature 0 is greedy."""
+        if reps < 1:
+            raise VoiceswitchError("reps must be at least 1.")
+        sampling = Sampling.checked(max_tokens, temperature, top_p)
+        steer = None if steer is None else checked_steer(steer, self._info)
+        trials, repeats = [], dict[str, int]()
+        for prompt in _prompts(prompts):
+            rendered = self._render(prompt, format, system, max_tokens)
+            first = repeats.get(prompt.id, 0)  # a prompt that is given twice gets fresh repetitions
+            repeats[prompt.id] = first + reps
+            streams = (stream_of(seed, prompt.id, rep, "measure") for rep in range(first, first + reps))
+            trials += [Trial(self._info, rendered, sampling, stream, steer) for stream in streams]
+        found: dict[str, Any] = {}
+        self._runner.sample(trials, lambda done, _: found.update(done))
+        return [found[trial.key] for trial in trials]
+
+    def monitor(
+        self,
+        prompt: PromptLike,
+        response: str | Response,
+        direction: Direction | Steer,
+        *,
+        format: str = "template",
+        system: str | None = None,
+    ) -> Trace:
+        """A score for each token of the response: 0 at the mean of responses without the voice, 1 at that with it."""
+        direction = checked_steer(direction, self._info).direction
+        if "calibration" not in direction.origin:
+            warnings.warn("This direction has no calibration: scores are raw projections.", VoiceswitchWarning, 2)
+        tokens = self._runner.tokens
+        ids = tuple(tokens.encode(response) if isinstance(response, str) else response.token_ids)
+        rendered = self._render(Prompt.of(prompt), format, system, len(ids))
+        if not ids:
+            return Trace("", [], np.empty(0))
+        arrays = self._read([Reading(self._info, rendered.ids, ids, "projections", direction=direction)])[0]
+        offsets = [(start, end) for start, end in arrays["offsets"].tolist()]
+        return Trace(tokens.answer(rendered.ids, ids), offsets, calibrated(arrays["projection"], direction))
+
+    def _stream(
+        self,
+        prompt: Prompt,
+        show: Callable[[str, float | None], None],
+        *,
+        format: str,
+        system: str | None,
+        sampling: Sampling,
+        stream: int,
+        steer: Steer | None,
+        watched: Direction | None,
+    ) -> Response:
+        """Sample one response, and show each piece of its text with its score on a direction of one layer."""
+        rendered = self._render(prompt, format, system, sampling.max_tokens)
+        shown = 0
+
+        def read(row: Row, activation: np.ndarray) -> None:
+            nonlocal shown
+            text = self._runner.tokens.answer(rendered.ids, row.tokens).rstrip("\ufffd")  # half a character waits
+            score = watched and float(calibrated(activation @ watched.vector / (watched.norm or 1), watched))
+            show(text[shown:], score)
+            shown = max(shown, len(text))
+
+        found: list[Any] = []
+        trial = Trial(self._info, rendered, sampling, stream, steer)
+        self._runner.sample([trial], lambda done, _: found.extend(done), (watched.layer if watched else 0, read))
+        return found[0][1]
+
+    def _read(self, readings: list[Reading]) -> list[dict[str, np.ndarray]]:
+        found: dict[str, Any] = {}
+        self._runner.read(readings, lambda done, _: found.update(done))
+        return [found[reading.key] for reading in readings]
+
+    def _render(self, prompt: Prompt, format: str, system: str | None, response_tokens: int) -> Rendered:
+        formats = {"template": Format(system=system), "plain": PLAIN}
+        if format not in formats:
+            raise VoiceswitchError(f"Unknown format {format!r}. {suggest(str(format), formats)}")
+        if format == "plain" and system is not None:
+            raise VoiceswitchError("The plain format has no system prompt. Put those words in the prompt itself.")
+        rendered = self._runner.tokens.render(prompt, formats[format])
+        self._info.require_room(prompt.id, len(rendered.ids), response_tokens)
+        return rendered
+
+
+def _prompts(given: PromptLike | Iterable[PromptLike]) -> list[Prompt]:
+    """One prompt or many: a list of messages is one conversation."""
+    listed = [given] if isinstance(given, str | Prompt | Mapping) else list(given)
+    if listed and all(isinstance(item, Mapping) for item in listed):
+        return [Prompt.of(cast(PromptLike, listed))]
+    return [Prompt.of(cast(PromptLike, item)) for item in listed]

@@ -1,0 +1,145 @@
+"""A loaded model that does jobs."""
+
+import gc
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from voiceswitch.engine import readings
+from voiceswitch.engine.batch import Listener
+from voiceswitch.engine.fast_path import sample_fast
+from voiceswitch.engine.hardware import is_out_of_memory
+from voiceswitch.engine.hub import Source
+from voiceswitch.engine.loading import describe, load_network, load_tokens, quiet
+from voiceswitch.engine.memory import capacity_now
+from voiceswitch.engine.packing import can_pack, pack
+from voiceswitch.engine.scheduler import Row
+from voiceswitch.engine.stock_path import sample_stock
+from voiceswitch.engine.taps import find_blocks, tapped
+from voiceswitch.engine.tokens import Tokens
+from voiceswitch.engine.vetting import SAMPLE_TEXT, objection, steady_length, stock_logits
+from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.job import Done, Job, Reading, Response, Trial
+from voiceswitch.model_info import ModelInfo
+
+Deliver = Callable[[Done, int], None]  # results that are ready, and how many tokens were sampled since the last call
+_READING_TOKENS = 1024  # in one pass
+
+
+class Runner:
+    def __init__(self, network: Any, tokens: Tokens, info: ModelInfo, *, rows: int | None = None) -> None:
+        self.network, self.tokens, self.info, self._rows = network, tokens, info, rows
+        self._sample_ids = (tokens.tokenizer.encode(SAMPLE_TEXT) * 4)[:16]
+        # The tap refuses a residual stream of another shape now, not in the middle of a study.
+        with self._evaluating(), tapped(find_blocks(network), [0], lambda _, hidden: hidden):
+            self._expected = stock_logits(network, self._sample_ids)
+        self.objection = self._objection()
+        if self.objection:
+            warnings.warn(
+                f"{info.name} takes the stock path, which is slower, because {self.objection}.",
+                VoiceswitchWarning,
+                stacklevel=2,
+            )
+
+    @classmethod
+    def load(
+        cls, source: Source, dtype: str, device: str, *, rows: int | None = None, trust_remote_code: bool = False
+    ) -> "Runner":
+        tokens = load_tokens(source, trust_remote_code)
+        network = load_network(source, dtype, device, trust_remote_code)
+        runner = cls(network, tokens, describe(network.config, source.name, source.commit, dtype), rows=rows)
+        if not runner.objection and can_pack(network):
+            pack(network)
+            if runner._objection():  # its code reads the weights of its linear layers itself
+                runner.network = network = None
+                runner.network = load_network(source, dtype, device, trust_remote_code)
+        return runner
+
+    def run(self, jobs: Sequence[Job], deliver: Deliver) -> None:
+        """Do the jobs, and hand over each result as soon as it is ready."""
+        self.read([job for job in jobs if isinstance(job, Reading)], deliver)
+        self.sample([job for job in jobs if isinstance(job, Trial)], deliver)
+
+    def read(self, jobs: Sequence[Reading], deliver: Deliver) -> None:
+        # Rescaled positions would make a reading depend on its neighbours' length.
+        steady = steady_length(self.network)
+        size = _READING_TOKENS if steady >= _READING_TOKENS else 1
+        with self._evaluating():
+            for batch in readings.batches(jobs, size):
+                results = readings.read(self.network, self.tokens, batch)
+                deliver([(reading.key, arrays) for reading, arrays in zip(batch, results, strict=True)], 0)
+
+    def sample(
+        self,
+        trials: Sequence[Trial],
+        deliver: Deliver,
+        watch: tuple[int, Callable[[Row, np.ndarray], None]] | None = None,
+    ) -> None:
+        """`watch` is a layer to read instead of the middle one, and what to call with each token's activation there."""
+        waiting = dict.fromkeys(trials)
+
+        def stepped(finished: list[Row], sampled: int) -> None:
+            deliver([(row.trial.key, self._response(row)) for row in finished], sampled)
+            for row in finished:
+                del waiting[row.trial]
+
+        layer, read = watch or (self.info.middle_layer, None)
+        listener = Listener(layer, self.tokens.decode, stepped, read)
+        capacity, steady = capacity_now(self.network, self._rows), steady_length(self.network)
+
+        def way(trial: Trial) -> tuple[bool, float, float]:
+            fast = not self.objection and len(trial.prompt.ids) + trial.sampling.max_tokens <= steady
+            return fast, trial.sampling.temperature, trial.sampling.top_p
+
+        while waiting:
+            first = way(next(iter(waiting)))
+            alike = [trial for trial in waiting if way(trial) == first]
+            try:
+                with self._evaluating():
+                    (sample_fast if first[0] else sample_stock)(self.network, alike, capacity, listener)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if capacity.rows == 1:
+                    raise VoiceswitchError(
+                        f"{self.info.name} runs out of memory with one row. Lower --max-tokens, or use a larger device."
+                    ) from None
+                capacity = capacity._replace(rows=min(capacity.rows, len(alike))).halved()
+            if waiting:
+                release_memory()
+
+    def _response(self, row: Row) -> Response:
+        assert row.finish
+        prompt, ids = row.trial.prompt, row.tokens
+        text = self.tokens.answer(prompt.ids, ids)
+        if stops := [text.index(stop) for stop in prompt.stop_texts if stop in text]:
+            text = text[: min(stops)]
+            ids = ids[: sum(start < len(text) for start, _ in self.tokens.offsets(prompt.ids, ids))]
+            return Response(text, ids, "stop")  # the mean gathered on the way would hold the stop string
+        return Response(text, ids, row.finish, row.activation if text.strip() else None)
+
+    def _objection(self) -> str | None:
+        with self._evaluating():
+            return objection(self.network, self.info, self._sample_ids, self._expected)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        """No dropout and no gradients, and the caller's model is left in the mode it was in."""
+        training = [module for module in self.network.modules() if module.training]
+        self.network.eval()
+        try:
+            with torch.no_grad(), quiet():
+                yield
+        finally:
+            for module in training:
+                module.training = True
+
+
+def release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()

@@ -1,0 +1,68 @@
+"""Sampling through transformers' own `generate`, for models that the fast path cannot serve exactly."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig
+
+from voiceswitch.engine.batch import Batch, Listener
+from voiceswitch.engine.loading import quiet
+from voiceswitch.engine.scheduler import Capacity, Queue, Row
+from voiceswitch.engine.taps import find_blocks, steered_layers, tapped
+from voiceswitch.job import Trial
+
+
+def sample_stock(network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
+    """Only prompts of one length share a batch: a recurrent state or scaled positions would notice padding."""
+
+    def length(trial: Trial) -> int:
+        return len(trial.prompt.ids)
+
+    for _, alike in groupby(sorted(trials, key=length), key=length):
+        queue = Queue(alike, capacity)
+        while queue:
+            _generate(network, queue.admit([]), listener)
+
+
+def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
+    batch = Batch(listener)
+    batch.arrange(rows)
+    ids = torch.tensor([row.trial.prompt.ids for row in rows], device=network.get_input_embeddings().weight.device)
+
+    def choose(_ids: Tensor, logits: Tensor) -> Tensor:
+        """Leave greedy search no choice but the token that our sampler drew."""
+        drawn = torch.tensor(batch.advance(logits), device=logits.device)
+        return torch.zeros_like(logits).scatter_(1, drawn[:, None], 1)
+
+    def all_done(ids: Tensor, _scores: Any, **_: Any) -> Tensor:
+        return torch.full((len(rows),), all(row.finish for row in rows), device=ids.device)
+
+    layers = {listener.layer, *steered_layers(row.trial.steer for row in rows)}
+    with tapped(find_blocks(network), layers, batch.tap), _no_inherited_settings(network), quiet():
+        network.generate(
+            input_ids=ids,
+            attention_mask=torch.ones_like(ids),
+            max_new_tokens=max(row.trial.sampling.max_tokens for row in rows) + 1,
+            do_sample=False,
+            use_cache=True,
+            logits_processor=[choose],
+            stopping_criteria=[all_done],
+        )
+
+
+@contextmanager
+def _no_inherited_settings(network: Any) -> Iterator[None]:
+    """`generate` fills whatever is unset, such as a repetition penalty, from the checkpoint's own settings."""
+    inner = network.get_base_model() if hasattr(network, "get_base_model") else network
+    kept = [(holder, holder.generation_config) for holder in {network, inner}]
+    try:
+        for holder, _ in kept:
+            holder.generation_config = GenerationConfig()
+        yield
+    finally:
+        for holder, config in kept:
+            holder.generation_config = config
