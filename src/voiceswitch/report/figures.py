@@ -22,7 +22,7 @@ from voiceswitch.report.layout import CHARACTER, Box, Layout, key_labels, lay_ou
 
 _DPI = 200
 _PADDING = 0.1
-_STYLE: dict[str, Any] = {
+STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a name with two dollar signs is not a formula
     "pdf.fonttype": 42,  # publishers refuse the default Type 3 fonts
     "font.size": 9,
@@ -30,6 +30,7 @@ _STYLE: dict[str, Any] = {
     "axes.labelcolor": panels.INK,
     "axes.edgecolor": panels.MUTED,
     "axes.titlesize": 9,
+    "axes.titlelocation": "left",
     "axes.titleweight": "bold",
     "axes.titley": 1.0,  # or every drawing searches for a free place
     "axes.axisbelow": True,
@@ -45,7 +46,7 @@ _STYLE: dict[str, Any] = {
 def draw(figure: Figure, stamp: str) -> tuple[bytes, bytes]:
     """The PNG and the PDF, each with `stamp` in its metadata."""
     png, pdf = io.BytesIO(), io.BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # A letter that the font lacks is drawn as a box, which says as much as one warning for each would.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         picture = compose(figure)
@@ -73,9 +74,10 @@ def compose(figure: Figure) -> matplotlib.figure.Figure:
         if figure.kind != "heatmap":
             _draw_value_axis(axes, panel, figure, (low, high), layout.sideways)
         below, beside = (figure.y_label, figure.x_label) if layout.sideways else (figure.x_label, figure.y_label)
-        axes.set_xlabel(wrap(below, int((tile.width - (2.2 if layout.sideways else 1)) / CHARACTER)))
+        plot_width = tile.width - (2.2 if layout.sideways or figure.kind == "heatmap" else 1)
+        axes.set_xlabel(wrap(below, int(plot_width / CHARACTER)))
         axes.set_ylabel(wrap(beside, int((tile.height - 0.7) / CHARACTER)))
-        axes.set_title(wrap(panel.title, int((tile.width - (2.2 if layout.sideways else 1)) / 0.085)))
+        axes.set_title(wrap(panel.title, int(plot_width / 0.08)))
     _fit_to_tiles(plots, layout)
 
     if layout.key and figure.kind == "heatmap":
@@ -101,10 +103,10 @@ def compose(figure: Figure) -> matplotlib.figure.Figure:
 
 
 def _value_range(figure: Figure) -> tuple[float, float]:
-    """One range for all panels. It is wider than `y_range` where that would hide an estimate."""
+    """One range for all panels. It is wider than `y_range` where that would hide an estimate or its interval."""
     numbers = [number for panel in figure.panels for series in panel.series.values() for number in series]
     table = panels.estimates(numbers)
-    shown = [*(table[0] if figure.y_range or figure.kind == "heatmap" else table.flat), *(figure.y_range or ())]
+    shown = [*(table[0] if figure.kind == "heatmap" else table.flat), *(figure.y_range or ())]
     shown += [value for panel in figure.panels for value in panel.references.values()]
     if figure.kind == "bars":
         shown.append(0.0)
@@ -143,7 +145,7 @@ def _key_handles(figure: Figure) -> list[Artist]:
 def _fit_to_tiles(plots: list[Axes], layout: Layout) -> None:
     """Shrink all plots alike, until every label is inside its tile. Labels move as plots shrink, hence twice."""
     for _ in range(2 if plots else 0):
-        overhangs = [(axes.get_tightbbox() or axes.bbox).extents - axes.bbox.extents for axes in plots]
+        overhangs = [np.subtract((axes.get_tightbbox() or axes.bbox).extents, axes.bbox.extents) for axes in plots]
         left, bottom, right, top = np.abs(overhangs).max(axis=0) / _DPI + _PADDING
         for axes, tile in zip(plots, layout.tiles, strict=True):
             width, height = max(tile.width - left - right, 0.5), max(tile.height - top - bottom, 0.25)

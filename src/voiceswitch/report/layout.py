@@ -9,14 +9,17 @@ import textwrap
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from voiceswitch.finding import Figure, Panel
 
 CHARACTER = 0.07  # a generous mean width of the 9-point type
-LINE = 0.16
+SIDE_CHARACTERS = 25  # in a line of a name beside the plot
+_LINE = 0.16
 _TILE_WIDTH = 4.0
 _WIDEST_FIGURE = 12.0
 _TALLEST_PLOT = 14.0
-_KEY_HANDLE = 0.55
+_KEY_HANDLE = 0.45
 
 
 class Box(NamedTuple):
@@ -75,7 +78,7 @@ def reference_names(figure: Figure) -> list[str]:
 
 def key_labels(figure: Figure) -> list[str]:
     """The series' names, then the dashed lines'."""
-    return [wrap(name, 46) for name in series_names(figure) + reference_names(figure)]
+    return [wrap(name, 44) for name in series_names(figure) + reference_names(figure)]
 
 
 def slot_characters(panel: Panel, plot_width: float = _TILE_WIDTH - 0.8) -> int:
@@ -98,11 +101,11 @@ def _tile_size(figure: Figure, sideways: bool) -> tuple[float, float]:
     longest_x = max((len(name) for panel in panels for name in categories(panel)), default=0)
     if figure.kind == "heatmap":
         longest_row = max(map(len, series_names(figure)), default=0)
-        width = 0.6 + CHARACTER * min(longest_row, 24) + most_x * (0.6 if most_x <= 8 else 0.27)
-        turned_labels = CHARACTER * min(longest_x, 24) if longest_x > 3 else 0
+        width = 0.6 + CHARACTER * min(longest_row, SIDE_CHARACTERS) + most_x * (0.6 if most_x <= 8 else 0.27)
+        turned_labels = CHARACTER * min(longest_x, SIDE_CHARACTERS) if longest_x > 3 else 0
         return min(max(width, _TILE_WIDTH), _WIDEST_FIGURE), 1.1 + turned_labels + 0.34 * most_series
     if sideways:
-        row = max(0.12 * most_series + 0.12, LINE * min(math.ceil(longest_x / 22), 3) + 0.1)
+        row = max(0.12 * most_series + 0.12, _LINE * min(math.ceil(longest_x / SIDE_CHARACTERS), 3) + 0.1)
         return (5.0 if longest_x > 12 else _TILE_WIDTH), 1.2 + min(row * most_x, _TALLEST_PLOT)
     return (5.0, 3.4) if len(panels) == 1 else (_TILE_WIDTH, 3.0)
 
@@ -113,7 +116,10 @@ def _key_size(figure: Figure) -> tuple[float, int]:
     labels = key_labels(figure)
     if not any(labels) or labels == [figure.y_label]:
         return 0.0, 1
-    longest = max(len(line) for label in labels for line in label.splitlines())
-    rows = math.ceil(len(labels) / max(int(_TILE_WIDTH / (_KEY_HANDLE + CHARACTER * longest)), 1))
+    widths = [_KEY_HANDLE + CHARACTER * len(label) for label in labels]
+    for rows in range(1, len(labels) + 1):
+        columns = np.array_split(widths, math.ceil(len(labels) / rows))  # as matplotlib deals them out
+        if sum(column.max() for column in columns) <= _TILE_WIDTH:
+            break
     extra_lines = sum(label.count("\n") for label in labels)
-    return 0.15 + 0.2 * rows + LINE * extra_lines, math.ceil(len(labels) / rows)
+    return 0.15 + 0.2 * rows + _LINE * extra_lines, len(columns)

@@ -12,7 +12,15 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from voiceswitch.finding import Figure, Number, Panel
-from voiceswitch.report.layout import categories, reference_names, series_names, slot_characters, wrap
+from voiceswitch.report.layout import (
+    CHARACTER,
+    SIDE_CHARACTERS,
+    categories,
+    reference_names,
+    series_names,
+    slot_characters,
+    wrap,
+)
 
 INK = "#24292f"
 MUTED = "#6a727c"
@@ -64,7 +72,7 @@ def draw_categories(axes: Axes, panel: Panel, figure: Figure, sideways: bool) ->
             _mark_gap(axes, place, colour, sideways=sideways, rotation=0 if sideways or count == 1 else 90)
 
     end = max(len(panel.x), 1) - 0.5
-    names = [wrap(name, 22 if sideways else slot_characters(panel)) for name in categories(panel)]
+    names = [wrap(name, SIDE_CHARACTERS if sideways else slot_characters(panel)) for name in categories(panel)]
     (axes.yaxis if sideways else axes.xaxis).set_ticks(range(len(names)), names)
     axes.set(**({"ylim": (end, -0.5)} if sideways else {"xlim": (-0.5, end)}))
     if sideways and count > 1:
@@ -82,12 +90,14 @@ def draw_lines(axes: Axes, panel: Panel, figure: Figure) -> None:
     for name, numbers in panel.series.items():
         values, lows, highs = estimates(numbers)[:, order]
         colour = styles[name]["color"]
-        axes.fill_between(x, lows, highs, color=colour, alpha=0.15, linewidth=0)
+        axes.fill_between(x, lows, highs, color=colour, alpha=0.16 if len(panel.series) <= 3 else 0.08, linewidth=0)
         # A band needs two neighbours, so a lone estimate gets a whisker.
         known = np.pad(~np.isnan(lows), 1)
         alone = known[1:-1] & ~known[:-2] & ~known[2:]
         axes.vlines(x[alone], lows[alone], highs[alone], color=colour, linewidth=1.2)
-        axes.plot(x, values, linewidth=1.5, **styles[name] | {"markersize": 4.5 if len(x) <= 16 else 3})
+        (line,) = axes.plot(x, values, linewidth=1.5, **styles[name])
+        if len(x) > 16:
+            line.set_markersize(3)
         for index in np.flatnonzero(np.isnan(values)):
             _mark_gap(axes, x[index], colour, rotation=90 if len(x) > 12 else 0, above=gaps[index])
             gaps[index] += 1
@@ -107,8 +117,8 @@ def draw_heatmap(axes: Axes, panel: Panel, scale: Normalize, width: float) -> No
         return
     values = np.array([estimates(numbers)[0] for numbers in panel.series.values()])
     axes.pcolormesh(np.ma.masked_invalid(values), cmap=DIVERGING, norm=scale, edgecolors="white", linewidth=0.5)
-    rows = [wrap(name, 24, lines=2) for name in panel.series]
-    room = slot_characters(panel, width - 0.5 - 0.07 * min(max(map(len, rows)), 24))
+    rows = [wrap(name, SIDE_CHARACTERS, lines=2) for name in panel.series]
+    room = slot_characters(panel, width - 0.5 - CHARACTER * min(max(map(len, rows)), SIDE_CHARACTERS))
     for row, column in np.ndindex(values.shape):
         value = values[row, column]
         if math.isnan(value) or room >= 5:
@@ -119,7 +129,7 @@ def draw_heatmap(axes: Axes, panel: Panel, scale: Normalize, width: float) -> No
     names = categories(panel)
     if any(len(word) > room for name in names for word in name.split()):
         turned: Style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        axes.set_xticks(np.arange(len(names)) + 0.5, [wrap(name, 28, lines=1) for name in names], **turned)
+        axes.set_xticks(np.arange(len(names)) + 0.5, [wrap(name, SIDE_CHARACTERS, lines=2) for name in names], **turned)
     else:
         axes.set_xticks(np.arange(len(names)) + 0.5, [wrap(name, room) for name in names])
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows)

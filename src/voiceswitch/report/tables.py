@@ -18,10 +18,9 @@ _TEX_ESCAPES = str.maketrans(
 
 
 def numeric_columns(table: Table) -> list[bool]:
-    """Which columns hold a number, and so line up on the right."""
-    return [
-        any(isinstance(row[index], Number | int | float) for row in table.rows) for index in range(len(table.columns))
-    ]
+    """Which columns hold a number, or only gaps, and so line up on the right."""
+    columns = [[row[index] for row in table.rows if row[index] is not None] for index in range(len(table.columns))]
+    return [not cells or any(not isinstance(cell, str) for cell in cells) for cells in columns]
 
 
 def table_csv(table: Table) -> str:

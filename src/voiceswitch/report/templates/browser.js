@@ -71,7 +71,7 @@ function applyFilters() {
   const typed = controls.text.value.trim();
   if (typed) {
     const pattern = new RegExp(typed.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
-    tests.push((row) => row.key === typed || pattern.test(row.response));
+    tests.push((row) => typed === `key:${row.key}` || pattern.test(row.response));
   }
   const other = controls.compare.value;
   partners = other ? new Map(rows.filter((row) => row.setting === other).map((row) => [row.draw, row])) : null;
@@ -108,7 +108,7 @@ function decidingSpans(row) {
     .map((label) => ({ name: label.name, start: label.start[row.index], end: label.end[row.index] }));
 }
 
-// Calls back with each stretch of [start, end) over which `values` stays the same.
+// Draws a node for each stretch of [start, end) over which `values` stays the same.
 function stretches(values, start, end, draw) {
   const nodes = [];
   for (let from = start, to = start; from < end; from = to) {
@@ -205,7 +205,7 @@ byId("previous").addEventListener("click", () => turnTo(page - 1));
 byId("next").addEventListener("click", () => turnTo(page + 1));
 byId("page").addEventListener("change", (event) => turnTo(Math.trunc(Number(event.target.value)) - 1));
 for (const link of document.querySelectorAll("[data-key]")) {
-  link.addEventListener("click", () => clearFilters(link.dataset.key));
+  link.addEventListener("click", () => clearFilters(`key:${link.dataset.key}`));
 }
 document.querySelector("#responses .trace-key").hidden = traceOf.size === 0;
 fillFilters();
