@@ -1,6 +1,7 @@
 """The names that people give their columns."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from voiceswitch.errors import VoiceswitchError, suggest
@@ -21,7 +22,7 @@ MESSAGES: Names = (("messages",), ("conversation", "conversations"))
 
 def plain(name: object) -> str:
     """One spelling for `Self-Reference`, `self reference` and `selfReference`."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name))).casefold()
 
 
 _KNOWN = {plain(name) for group in (*RESPONSE, *PROMPT, *MESSAGES, LABELS) for name in group}

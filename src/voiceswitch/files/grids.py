@@ -2,8 +2,9 @@
 
 import csv
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,8 +31,8 @@ class Dialect(NamedTuple):
 
 def delimited_records(path: Path, encoding: str) -> Iterator[Record]:
     dialect = max(map(Dialect, _DELIMITERS), key=lambda dialect: _fit(_sample(path, encoding, dialect)))
-    if dialect.delimiter == "\t" and not _quotes_pair_up(path, encoding, dialect):
-        dialect = dialect._replace(quoted=False)  # many programs write tab-separated text with no quoting at all
+    if dialect.delimiter == "\t" and _is_unquoted(path, encoding, dialect):
+        dialect = dialect._replace(quoted=False)
     if sample := _sample(path, encoding, dialect):
         _, *later_names = sample[_header_position(sample)]
         dialect = dialect._replace(spaced=bool(later_names) and all(name.startswith(" ") for name in later_names))
@@ -84,11 +85,12 @@ def _fit(rows: list[list[str]]) -> tuple[int, bool, int, int]:
     return count_known(header), len(header) > 1, fitting, len(header)
 
 
-def _quotes_pair_up(path: Path, encoding: str, dialect: Dialect) -> bool:
-    try:
-        return all(_delimited_lines(path, encoding, dialect))
-    except VoiceswitchError:
+def _is_unquoted(path: Path, encoding: str, dialect: Dialect) -> bool:
+    """Many programs write tabs with no quoting at all: then quotation marks do not pair up, but each line is a row."""
+    with suppress(VoiceswitchError):
+        deque(_delimited_lines(path, encoding, dialect), maxlen=0)
         return False
+    return len({len(cells) for _, cells in _delimited_lines(path, encoding, dialect._replace(quoted=False))}) == 1
 
 
 def _header_position(rows: Sequence[Sequence[Any]]) -> int:
@@ -120,7 +122,10 @@ def _records(lines: Iterator[Line], place: str, missing: str | None) -> Iterator
         if name or any(not is_blank(cells[position]) for _, cells in body if position < len(cells)):
             names[position] = name or f"column {position + 1}"
     yield 0, dict.fromkeys(names.values())
+    fenced = as_text(sample[0][1][0]).startswith("```")  # pasted from a chat, with its code fence
     for number, cells in chain(body, lines):
+        if fenced and cells == ["```"]:
+            continue
         if stray := [cell for position, cell in enumerate(cells) if position not in names and not is_blank(cell)]:
             raise VoiceswitchError(
                 f"{place} {number}: {as_text(stray[0])[:40]!r} stands under no column's name. "
@@ -138,24 +143,32 @@ def _workbook_lines(path: Path) -> Iterator[Line]:
             if sum(part.file_size for part in ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
                 raise VoiceswitchError(f"{path} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB. Save it as CSV.")
             with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-                book = load_workbook(stream, read_only=True, data_only=True)
-            with closing(book):
-                yield from _sheet_lines(max(book.worksheets, key=_sheet_rank))
+                results = load_workbook(stream, read_only=True, data_only=True)
+                formulas = load_workbook(stream, read_only=True)
+            sheets = zip(results.worksheets, formulas.worksheets, strict=True)
+            yield from _sheet_lines(*max(sheets, key=lambda views: _sheet_rank(*views)))
         except VoiceswitchError:
             raise
         except Exception as error:  # a damaged workbook fails in zipfile, zlib, the XML parser or openpyxl
             raise VoiceswitchError(f"{path} is not a readable workbook ({error}). Save it again as .xlsx.") from error
 
 
-def _sheet_rank(sheet: Any) -> tuple[bool, bool, bool]:
-    rows = [cells for _, cells in islice(_sheet_lines(sheet), _SAMPLE_ROWS)]
-    return sheet.sheet_state == "visible", bool(rows and count_known(rows[_header_position(rows)])), bool(rows)
+def _sheet_rank(results: Any, formulas: Any) -> tuple[bool, bool, bool]:
+    rows = [cells for _, cells in islice(_sheet_lines(results, formulas), _SAMPLE_ROWS)]
+    return results.sheet_state == "visible", bool(rows and count_known(rows[_header_position(rows)])), bool(rows)
 
 
-def _sheet_lines(sheet: Any) -> Iterator[Line]:
+def _sheet_lines(results: Any, formulas: Any) -> Iterator[Line]:
     from openpyxl.utils.escape import unescape
 
-    sheet.reset_dimensions()  # some programs record too small a size, which would cut the table short
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), start=1):
+    # Some programs record too small a size, which would cut the table short.
+    results.reset_dimensions()
+    formulas.reset_dimensions()
+    for number, (row, typed) in enumerate(zip(results.iter_rows(), formulas.values, strict=True), start=1):
+        # pandas saves text that starts with = as a formula with no result. A formula that gave "" is of type "str".
+        cells = [
+            source if cell.value is None and cell.data_type == "n" else cell.value
+            for cell, source in zip(row, typed, strict=True)
+        ]
         if not all(map(is_blank, cells)):
             yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells]

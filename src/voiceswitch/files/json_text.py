@@ -22,12 +22,18 @@ def json_entries(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
     except VoiceswitchError as error:
         # JSON Lines is often saved as .json.
         if isinstance(error.__cause__, json.JSONDecodeError) and error.__cause__.msg == "Extra data":
-            return json_lines(path, encoding)
+            return _lines(path, encoding)
         raise
     return enumerate(_entries(document, path), start=1)
 
 
 def json_lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
+    with open_text(path, encoding) as stream:
+        indented = stream.readline(80).strip() in ("[", "{")  # ordinary JSON under the wrong suffix
+    return json_entries(path, encoding) if indented else _lines(path, encoding)
+
+
+def _lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
     with open_text(path, encoding) as stream:
         for number, line in enumerate(lines_of(stream, path), start=1):
             # Files that were joined together keep their byte-order marks.

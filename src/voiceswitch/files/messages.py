@@ -6,6 +6,7 @@ from typing import Any
 
 from voiceswitch.errors import VoiceswitchError
 from voiceswitch.files.cells import as_text, is_blank, native
+from voiceswitch.files.columns import plain
 from voiceswitch.prompt import Message
 
 _ROLES = {"human": "user", "developer": "system", **dict.fromkeys(("gpt", "model", "ai", "bot"), "assistant")}
@@ -13,7 +14,7 @@ _SHAPE = 'A conversation is a list of messages like {"role": "user", "content": 
 
 
 def role_name(role: Any) -> str:
-    name = as_text(role).strip().casefold()
+    name = plain(as_text(role))
     return _ROLES.get(name, name)
 
 

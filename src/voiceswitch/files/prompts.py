@@ -36,7 +36,10 @@ def read_prompts(path: Path | str) -> list[Prompt]:
     if path.suffix.lower() not in READABLE:
         raise VoiceswitchError(f"Cannot tell the format of {path}. Use one of: {', '.join((*_YAML, *READABLE))}.")
     table = TableFile(path)
-    rows = (row for chunk in table.chunks() for row in chunk.to_dict("index").items())
+    chunks = table.chunks()
+    if table.suffix in (".csv", ".tsv", ".xlsx"):
+        chunks = (chunk.map(_tidy) for chunk in chunks)
+    rows = (row for chunk in chunks for row in chunk.to_dict("index").items())
     return _checked(((table.place(number), entry) for number, entry in rows), str(path))
 
 
@@ -77,8 +80,9 @@ def _checked(entries: Iterable[tuple[str, Any]], where: str) -> list[Prompt]:
         except VoiceswitchError as error:
             raise VoiceswitchError(f"{place}: {str(error).removeprefix(f'{where}: ')}") from error
         if prompt.id in places:
+            first = places[prompt.id].removeprefix(f"{where}, ")
             raise VoiceswitchError(
-                f"{place}: the id '{prompt.id}' is used twice, first at {places[prompt.id].removeprefix(f'{where}, ')}. "
+                f"{place}: the id '{prompt.id}' is used twice, first at {first}. "
                 "Remove one, or give each its own id: a prompt with no id is known by its text."
             )
         places[prompt.id] = place
@@ -93,11 +97,13 @@ def _prompt(entry: Any, where: str) -> Prompt:
         return entry
     if not isinstance(entry, Mapping):
         entry = {"text": entry}
+    if "role" in entry and "content" in entry:
+        raise VoiceswitchError("This is one message. For a conversation, put its messages in a list of their own.")
     fields = _fields(entry, where)
     if "text" in fields and "messages" in fields:
         raise VoiceswitchError("A prompt has both a text and messages. Keep one.")
     if "messages" in fields or isinstance(fields.get("text"), list | tuple):
-        messages = parse_messages(fields.get("messages") or fields["text"])
+        messages = parse_messages(fields.get("messages", fields.get("text")))
     else:
         messages = [Message("user", _text(fields, "text"))]
     if "system" in fields:
@@ -117,7 +123,7 @@ def _fields(entry: Mapping[str, Any], where: str) -> dict[str, Any]:
     keys = {field: key for field, names in _FIELDS.items() if (key := find_column(filled, names, where))}
     if not any(find_column(entry, [[name]], where) for group in (*_FIELDS["text"], *MESSAGES) for name in group):
         raise VoiceswitchError(
-            f"A prompt needs 'text' (or 'prompt') or 'messages', and this has {', '.join(map(repr, entry)) or 'nothing'}. "
+            f"A prompt needs 'text' (or 'prompt') or 'messages', and this has {list(entry)}. "
             "A table needs a header row; in YAML, put quotes around text that holds a colon."
         )
     for key in filled:
@@ -130,5 +136,9 @@ def _text(fields: Mapping[str, Any], name: str) -> str:
     value = fields.get(name)
     if isinstance(value, Mapping | list | tuple):
         raise VoiceswitchError(f"'{name}' must be text; got {as_text(value)[:60]}. Put quotes around it.")
-    # A line break in a cell depends on the system that saved it, and must not change what the model is asked.
-    return as_text(value).replace("\r\n", "\n")
+    return as_text(value)
+
+
+def _tidy(cell: Any) -> str:
+    """Spaces around a cell and the kind of its line breaks cannot be seen, so they must not change the prompt."""
+    return as_text(cell).strip(" ").replace("\r\n", "\n")

@@ -1,6 +1,7 @@
 """Finding the responses in anyone's table or chat log."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ class Transcripts:
         found = found or conversations or find_column(names, RESPONSE, path)
         if found is None:
             raise VoiceswitchError(
-                f"Cannot tell which column of {path} holds the responses. Pass --column with one of: {', '.join(names)}."
+                f"Cannot tell which column of {path} holds the responses. Pass --column with one of {names}."
             )
         self.column = found
         self._by_turn = self._holds_conversations(found)
@@ -64,13 +65,14 @@ class Transcripts:
             yield rows, prompts, responses
 
     def _holds_conversations(self, column: str) -> bool:
+        """A list with no user in it is just a response in the form of a message."""
         first = next(self.table.chunks())[column]
-        return bool(find_column([column], MESSAGES[:1], column)) or any(map(_is_conversation, first))
+        return bool(find_column([column], MESSAGES[:1], column)) or any("user" in _roles(cell) for cell in first)
 
     def _texts(self, rows: pd.DataFrame, column: str, role: str) -> list[str]:
         texts = []
         for number, cell in rows[column].items():
-            if _is_conversation(cell):
+            if _roles(cell) & {"user", "assistant"}:
                 texts.append(_last(self._messages(cell, number), role))
             elif isinstance(native(cell), dict):
                 raise VoiceswitchError(f"{self.table.place(number)}: '{column}' is not text. Name a column of text.")
@@ -98,14 +100,12 @@ class Transcripts:
         return repeated.assign(**{name: added[name].to_numpy() for name in _TURN_COLUMNS})
 
 
-def _is_conversation(cell: Any) -> bool:
-    """Strict, since a response may itself be a list or look like JSON."""
-    if not (isinstance(native(cell), list) or (isinstance(cell, str) and cell.startswith("["))):
-        return False
-    try:
-        return any(message.role in ("user", "assistant") for message in parse_messages(cell))
-    except VoiceswitchError:
-        return False
+def _roles(cell: Any) -> set[str]:
+    """Who speaks in a cell: nobody, if it is text that only looks like JSON."""
+    if isinstance(native(cell), list) or (isinstance(cell, str) and cell.startswith("[")):
+        with suppress(VoiceswitchError):
+            return {message.role for message in parse_messages(cell)}
+    return set()
 
 
 def _last(messages: Sequence[Message], role: str) -> str:

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -76,6 +77,8 @@ def workbook_cell(sheet: Any, value: Any) -> Any:
     from openpyxl.cell import WriteOnlyCell
 
     if value is None or (isinstance(value, int | float) and abs(value) < 1e15):  # Excel keeps 15 digits
+        return WriteOnlyCell(sheet, value)
+    if isinstance(value, date) and getattr(value, "tzinfo", None) is None:  # Excel has no time zones
         return WriteOnlyCell(sheet, value)
     text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", as_text(value))
     if len(text) > MAX_CELL_CHARACTERS:
