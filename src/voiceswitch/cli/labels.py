@@ -1,0 +1,93 @@
+"""The commands that label texts and check a judge."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from voiceswitch.cli.output import confirm_spending, progress_bar, say, show_json, show_table, warn
+
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def score(
+    file: Annotated[Path, Argument(help="CSV, TSV, JSON, JSONL, Parquet, xlsx, or text with one response a line.")],
+    out: Annotated[Path, Option(help="Where to write the labelled table; the suffix gives the format.")],
+    judge: Annotated[str, Option(help="bundled, anthropic:MODEL or openai:MODEL.")] = "bundled",
+    column: Annotated[str | None, Option(help="The column of responses, if its name is not a usual one.")] = None,
+    prompt_column: Annotated[str | None, Option(help="The column of prompts, likewise.")] = None,
+    by: Annotated[str | None, Option(help="Print the rates for each value of this column.")] = None,
+    base_url: Annotated[str | None, Option(help="The address of the judge's server.")] = None,
+    batch: Annotated[bool, Option("--batch", help="Use Anthropic's Message Batches, at half the price.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Spend money on a paid judge without asking.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Label the responses in a table, or each assistant turn of chat logs."""
+    from voiceswitch.study.scoring import score_file
+
+    scored = score_file(
+        file,
+        out,
+        judge,
+        column=column,
+        prompt_column=prompt_column,
+        by=by,
+        base_url=base_url,
+        batch=batch,
+        confirm=confirm_spending(yes),
+        progress=progress_bar,
+    )
+    if scored.unjudged:
+        reasons = "; ".join(list(scored.failures)[:3])
+        warn(f"{scored.unjudged:,} rows have no labels ({reasons}). The same command asks again for those alone.")
+    if as_json:
+        show_json({"out": str(out), **vars(scored), "rates": scored.rates.model_dump()})
+        return
+    labelled = scored.rows - scored.empty - scored.unjudged
+    say(f"Wrote {out}: {scored.rows:,} rows from '{scored.column}', {labelled:,} labelled, {scored.empty:,} empty.")
+    for old, new in scored.renamed.items():
+        say(f"The input's '{old}' is now '{new}'.")
+    show_table(scored.rates)
+
+
+def label(
+    run: Annotated[Path, Argument(help="A run's folder.")],
+    out: Annotated[Path, Option(help="The sheet to write: .xlsx or .csv.")],
+    size: Annotated[int, Option(min=1, help="How many responses.")] = 87,
+    seed: Annotated[int, Option(help="Another seed draws another sample.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Write a blind sample of a run's responses, with the rubric, for a person to label."""
+    from voiceswitch.study.checking import make_sheet
+
+    written, rubric = make_sheet(run, out, size, seed)
+    if written < size:
+        warn(f"The run has only {written:,} distinct responses that are not empty.")
+    if as_json:
+        show_json({"out": str(out), "rows": written, "rubric": str(rubric)})
+        return
+    say(f"Wrote {written:,} responses to {out}. The rubric is in {'its second tab' if rubric == out else rubric}.")
+    say(f"Fill in the labels, then: voiceswitch agreement {run} {out}")
+
+
+def agreement(
+    a: Annotated[str, Argument(help="A run's folder, a filled sheet or a scored file.")],
+    b: Annotated[str | None, Argument(help="Another, or a judge of run A. Without it: A's other labels.")] = None,
+    judge: Annotated[str | None, Option(help="The judge that stands for a run, if not its current one.")] = None,
+    out: Annotated[Path | None, Option(help="Write every disagreement to this table.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two judges, people or files: kappa, confusion tables and the disagreements."""
+    from voiceswitch.study.checking import check_agreement
+
+    findings = check_agreement(a, b, judge, out)
+    if as_json:
+        show_json([{**finding.data, "summary": finding.summary, "warnings": finding.warnings} for finding in findings])
+        return
+    for finding in findings:
+        for sentence in finding.summary:
+            say(sentence)
+        for table in finding.tables:
+            show_table(table)
+        for warning in finding.warnings:
+            warn(warning)
