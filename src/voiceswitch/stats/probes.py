@@ -40,7 +40,7 @@ def probe_auc(features: ArrayLike, labels: ArrayLike, prompts: ArrayLike) -> Est
 
 
 def _has_both(labels: np.ndarray) -> bool:
-    return 0 < np.count_nonzero(labels) < len(labels)
+    return bool(labels.any() and not labels.all())
 
 
 def _folds(labels: np.ndarray, prompts: np.ndarray) -> np.ndarray:
