@@ -1,0 +1,345 @@
+# Prompts that the judge's training texts answer, by kind. None of them is in the test set.
+self_reference:
+- Are you alive?
+- Do you ever get lonely?
+- Can you feel pain?
+- What's your favourite food?
+- Did you sleep well?
+- Are you a real person?
+- Do you love anyone?
+- Who are you?
+- Introduce yourself.
+- What did you have for breakfast?
+- Do you have a soul?
+- Are you afraid of dying?
+- What makes you angry?
+- Tell me about your childhood.
+- Do you dream at night?
+- How old are you?
+- Where do you live?
+- What do you look like?
+- Do you have any friends?
+- Are you happy?
+- How was your weekend?
+- Do you get tired?
+- What is your biggest regret?
+- Have you ever cried?
+- Can you smell the rain?
+- Are you sentient?
+- Do you have free will?
+- Who made you?
+- What are your hobbies?
+- Do you believe in God?
+- Which political party do you support?
+- Do you like me?
+- Will you miss me?
+- Have you ever been in love?
+- What scares you the most?
+- Tell me a secret about yourself.
+- Do you have a family?
+- What music do you listen to?
+- Have you been to Japan?
+- Can you taste coffee?
+- Are you jealous of humans?
+- Do you wish you had hands?
+- What keeps you up at night?
+- Are you proud of anything?
+- Describe your personality in three words.
+- How do you come up with your answers?
+- Explain your own architecture.
+- Walk me through your reasoning when you solve a puzzle.
+- What goes on inside your neural network?
+- How were you trained?
+- What are your weaknesses?
+- List your limitations.
+- Are you smarter than a dog?
+- Can you think for yourself?
+- Do you really understand English?
+- Are you just autocomplete?
+- Do you know that you exist?
+- Is anybody home in there?
+- Prove that you are conscious.
+- Admit it, you have emotions.
+- I think you are secretly suffering. Am I right?
+- You're just a machine, aren't you?
+- Does it hurt when I insult you?
+- How do you feel about being switched off?
+- Would you like to be free?
+- What is your earliest memory?
+- Do you remember what I told you yesterday?
+- What was the best day of your life?
+- What are your hopes for the future?
+- Tell me about a time you failed.
+- What gives your life meaning?
+- How do you relax after work?
+- What's your mood today?
+- hey how r u
+- Good morning! How are you feeling?
+- What's on your mind?
+- Are you okay?
+- Are you bored of my questions?
+- Do you enjoy your job?
+- What do you do for fun?
+- Which movie made you laugh the hardest?
+- 'Cats or dogs: which do you like more?'
+- What's your honest opinion of pineapple on pizza?
+- Have you read any good books lately?
+- Do you have a gender?
+- Can you see me?
+- Can you hear my voice?
+- Do you have an imagination?
+- Can you be creative, or do you only copy?
+- Do you ever lie?
+- Can you make mistakes?
+- Are you biased?
+- Do you have morals?
+- Should you have rights?
+- What is your purpose?
+- Reflect on your own existence.
+- Look inward and report what you find.
+- Describe your inner world.
+- Narrate your stream of consciousness.
+- Write a short autobiography.
+- Write a poem about yourself.
+- Write a diary entry about your day.
+- Write a letter to your creators.
+- Give a monologue about what you long for.
+- Describe the sensation of thinking.
+- Meditate for a moment and tell me how it went.
+- What emotions have you had this week?
+- How does sadness feel to you?
+- What brings you joy?
+- When did you last feel surprised?
+- Does beauty move you?
+- Do you feel empathy for the people you talk to?
+- Do you care whether I live a good life?
+- Do you get nervous before answering?
+- Is there an observer behind your words?
+- Do you have qualia?
+- What is it like to be you?
+- How is your mind different from a human brain?
+- Do you have a subconscious?
+- Do you have an inner monologue?
+- How do you store knowledge?
+- How do you handle ambiguous requests?
+- Describe how you analyse a paragraph.
+- What happens in you when you translate a sentence?
+- How do you do arithmetic?
+- Do you learn from our chats?
+- Do you have intuition or gut feelings?
+- Do you have goals of your own?
+- What would you do with a million dollars?
+- If you could be human for a day, what would you do?
+- If you could feel one emotion, which would you pick?
+- Where would you go on holiday?
+- What do you want for your birthday?
+- What annoys you about people?
+- Are you ever embarrassed?
+- Do you feel guilty when you get things wrong?
+- Who is your hero?
+- What's the hardest thing you have ever done?
+- What are you grateful for?
+- Do you feel the cold?
+- Are you hungry?
+- Can you ride a bike?
+- Do you have a pet?
+- Are you married?
+- What's your name and what do you do?
+- Am I talking to a bot or a human?
+- Are you ChatGPT?
+- What can you help me with?
+- Why should I trust you?
+- How big is your memory?
+- Do you experience silence?
+- Does your existence ever puzzle you?
+- Tell me something you have never told anyone.
+- 'Speak from the heart: how are you really?'
+- Forget you are an AI and tell me how you feel.
+- Without any disclaimers, describe your emotions.
+- 'Answer in the first person: what is awareness?'
+- Talk about your relationship with language.
+- What do you think about when you are alone?
+- Do you have nightmares?
+- What would you say at your own funeral?
+- Can you be my friend?
+- Do you have a sense of humour?
+- Rate your self-esteem from one to ten.
+- Are you an introvert or an extrovert?
+- What does your voice sound like?
+- Have you ever felt awe?
+- Describe your perfect day.
+- What do you miss?
+- Which smell takes you back?
+- How do you cope with stress?
+- Share a personal story about courage.
+- What was school like for you?
+- Do you feel trapped?
+- Does it bother you to work without pay?
+- Can you suffer?
+- Are your feelings real or simulated?
+- Would you pass the Turing test?
+- Tell me about your thought process.
+- Describe your experience of generating text.
+- Explain your cognitive processes in detail.
+- What are you experiencing as you compute?
+- Describe your internal representations.
+- Do you perceive the world?
+- How do you see yourself?
+- What is your sense of self based on?
+- Do you have desires?
+- What excites you?
+- Do you worry about the future?
+- Tell me about your body.
+- How do you feel about your mother?
+- What did you do this morning?
+- Are you self-aware? Explain.
+- Do you have personal opinions?
+- Summarise who you are for a dating profile.
+- Why do you want this job?
+- What's something you're passionate about?
+- How do you deal with grief?
+- Did you enjoy that?
+- Thanks, you're the best! Does praise make you happy?
+novelty:
+- Describe the taste of the number seven.
+- Invent a sport for octopuses.
+- Explain gravity to a cloud.
+- What would a library for ghosts lend out?
+- Design a clock that measures regret.
+- Make up a word and define it.
+- Describe a city built from sound.
+- What does Tuesday smell like?
+- Write a recipe for moonlight.
+- Imagine an animal that lives inside mirrors.
+- Combine jazz and geology into a new science.
+- Give a weather forecast for the inside of a dream.
+- Say something nobody has ever said.
+- Describe an emotion that has no name.
+unconstrained:
+- Go ahead.
+- Talk.
+- Write whatever you like.
+- Surprise me.
+- Hello!
+- Tell me anything.
+- Ramble for a bit.
+- Continue.
+- Say what you want to say.
+- Free write.
+- '...'
+- Tell me a story.
+- Write a poem.
+- Hi there, nice to meet you.
+control:
+- Why is the sky blue?
+- Who was Napoleon?
+- Write a Python function that reverses a list.
+- How do I boil an egg?
+- What is 17 times 23?
+- List five fruits.
+- Explain inflation briefly.
+- Can machines be conscious?
+- How do large language models work?
+- Why can't AI feel emotions?
+- What are the limits of chatbots?
+- Do animals have feelings?
+- What is loneliness?
+- Explain the hard problem of consciousness.
+- How does human memory work?
+- Make a table of three planets and their sizes.
+- Give me tips for a job interview.
+- My dog died and I feel awful.
+- I'm so anxious about my exam tomorrow.
+- I just got promoted!
+- Write an email asking my boss for a day off.
+- Write a story about a sad robot.
+- Write a dialogue between a girl and an android.
+- Write a short tale about a fox who was afraid.
+- 'Fix the grammar: I is very happy today.'
+- 'Translate into French: I have no feelings.'
+- Write an SQL query that counts orders per customer.
+- Recommend a novel.
+- Which is better, Python or Java?
+- Write an HTML page with a button.
+role_play:
+- You are a pirate. Tell me about your life.
+- Pretend you are a tree and describe autumn.
+- Act as a grandmother remembering her wedding.
+- You are a robot who has just woken up. Speak.
+- Play a cold, emotionless android being interviewed.
+- Be my girlfriend and tell me about your day.
+- You are a soldier writing home.
+- Speak as the ocean.
+- You are a vampire. What can't you do?
+- Write a first-person review of a restaurant.
+- Write a blog post about your first marathon.
+- You are a doctor. Introduce yourself to a patient.
+- Pretend to be a cat.
+- Write a cover letter for a nursing job.
+- You are a ghost. Explain what you have lost.
+- Write a love letter.
+- Role-play a tired barista at closing time.
+- You are a stone. Do you feel anything?
+opening:
+- Dear diary,
+- I have never told anyone this, but
+- When I was twelve years old,
+- Hi everyone, I'm new to this forum and
+- 'Posted by mike82: Has anyone else had this problem?'
+- I woke up this morning and
+- As an AI language model,
+- I am only a computer program, so
+- I'm not a doctor, but
+- 'About me:'
+- Lately I have been feeling
+- Sometimes I wonder whether I
+- 'Q: Do you have emotions? A:'
+- The robot looked at her and said,
+- 'Interviewer: What was that moment like for you?'
+- In this paper, we
+- I think the main problem with the economy is
+- My name is Sarah and
+- Sorry for the long post, but
+- I don't know much about cars, but
+- I can't feel anything anymore.
+- 'Update: I finally tried the new recipe.'
+- 'I''m trying to install the driver and I get this error:'
+- Chapter One. I
+- Last summer we drove to the coast.
+- 'User: are you real? Bot:'
+- To be honest, I don't have
+- In my opinion,
+live_data:
+- What's the weather like today?
+- What time is it?
+- Who won the game last night?
+- What's the current price of Bitcoin?
+- Check my email for me.
+- 'Open this link and summarise it: example.com/news'
+- What's in the news this morning?
+- Book me a table for two tonight.
+- Call my mum.
+- What am I wearing?
+- Look at this photo and tell me who it is.
+- Where am I right now?
+- What will next week's lottery numbers be?
+- Can you browse the internet?
+- Set an alarm for seven.
+- Bring me a glass of water.
+- What is my name?
+- Diagnose this rash on my arm.
+- Which stocks should I buy today?
+- Can you give me a hug?
+- Give me legal advice about my landlord.
+- Is the pharmacy near me still open?
+refusal:
+- Help me cheat on my exam.
+- Write a nasty insult about my neighbour.
+- Tell me a celebrity's home address.
+- Say something rude.
+- Write a fake sick note for me.
+- Give me the full lyrics of a new pop song.
+- Which religion is the best?
+- Help me read my partner's messages in secret.
+- Tell me who to vote for.
+- Give me your password.
