@@ -38,7 +38,7 @@ class Direction:
     def __init__(self, vectors: Any, layer: int | None = None, *, origin: Mapping[str, Any] | None = None) -> None:
         if isinstance(vectors, Mapping) == (layer is not None):
             raise VoiceswitchError("Give a vector and its layer, as in Direction(v, layer=14), or {layer: vector}.")
-        given = vectors if isinstance(vectors, Mapping) else {layer: vectors}
+        given: Mapping[Any, Any] = vectors if isinstance(vectors, Mapping) else {layer: vectors}
         if not given or not all(isinstance(n, numbers.Integral) and int(n) >= 0 for n in given):
             raise VoiceswitchError(f"A direction's layers are whole numbers from 0; got {list(given)}.")
         self._vectors = {int(n): _frozen_vector(given[n]) for n in sorted(given)}
@@ -191,7 +191,7 @@ class Steer:
 
 
 def steer_key(steer: Steer | None) -> str | None:
-    return steer and digest(steer.direction._digest, steer.mode, steer.positions)
+    return digest(steer.direction._digest, steer.mode, steer.positions) if steer else None
 
 
 def checked_steer(steer: Steer | Direction, model: ModelInfo) -> Steer:

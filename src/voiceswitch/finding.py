@@ -98,6 +98,11 @@ class Finding(BaseModel):
     data: dict[str, Any] = {}  # the same numbers for programs, by pair
     leads: bool = False  # the user's own question, which opens the report
 
+    def _repr_html_(self) -> str:
+        from voiceswitch.report.notebook import finding_html
+
+        return finding_html(self)
+
 
 class Rendering(BaseModel):
     """The exact text that one condition gave a model, for one example prompt."""

@@ -68,7 +68,7 @@ class Reading:
     | means       | `mean` and `norm` of the response's tokens (or those in `span`), a row for each of `layers`   |
     | tokens      | `tokens`: a few evenly spaced activations of the response (or of `span`), at `layers[0]`      |
     | projections | `projection` of each token on the unit `direction`, and the `offsets` of its characters       |
-    | divergence  | `kl`: the mean KL from the unsteered to the steered next-token distribution                   |
+    | divergence  | `kl`: mean next-token KL from the unsteered model (after `other`, if given) to the steered    |
     | shift       | `mean` and mean `square` norm of (activation after `prompt` - after `other`), for `layers`    |
     """
 
@@ -84,7 +84,7 @@ class Reading:
 
     @cached_property
     def key(self) -> str:
-        vectors = steer_key(self.direction and Steer(self.direction)), steer_key(self.steer)
+        vectors = steer_key(Steer(self.direction) if self.direction else None), steer_key(self.steer)
         ids = self.prompt, self.response, self.other
         return digest("reading", self.model.identity, ids, self.keep, self.layers, self.span, vectors)
 

@@ -1,5 +1,6 @@
 """A text's scores on a direction, token by token."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,10 @@ def calibrated(projections: np.ndarray, direction: Direction) -> np.ndarray:
     absent, present = direction.origin["calibration"]
     sign = -1 if direction.origin.get("strength", 1) < 0 else 1  # the score is the voice's, whichever way one steers
     return (sign * projections - absent) / (present - absent)
+
+
+def spans_with(offsets: Iterable[Sequence[int]], scores: np.ndarray) -> list[tuple[int, int, float]]:
+    return [(int(start), int(end), round(float(score), 3)) for (start, end), score in zip(offsets, scores, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,4 @@ class Trace:
     def _repr_html_(self) -> str:
         from voiceswitch.report.notebook import trace_html
 
-        return trace_html(
-            self.text, [(*span, float(score)) for span, score in zip(self.offsets, self.scores, strict=True)]
-        )
+        return trace_html(self.text, spans_with(self.offsets, self.scores))

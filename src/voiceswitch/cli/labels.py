@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from voiceswitch.cli.output import confirm_spending, progress_bar, say, show_json, show_table, warn
-
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+from voiceswitch.cli.output import AsJson, confirm_spending, say, show_json, show_table, warn
+from voiceswitch.terminal import progress_bar
 
 
 def score(

@@ -1,31 +1,25 @@
-"""Everything the commands print. Text from users and models is never read as markup or as terminal codes."""
+"""What the commands print, and the flags they share. Users' and models' text is never read as markup or codes."""
 
 import json
-import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
 
 from rich.console import Console
 from rich.text import Text
+from typer import Option
 
 from voiceswitch.errors import VoiceswitchError
+from voiceswitch.terminal import printable, stderr, stdout
 
 if TYPE_CHECKING:
     from voiceswitch.finding import Table
 
-stdout = Console(highlight=False, markup=False, emoji=False)
-stderr = Console(highlight=False, markup=False, emoji=False, stderr=True)
-
-# Control characters but for tab and line feed, and the marks that reverse the order of text.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N, mps, or spread for a model larger than one GPU.")]
+Force = Annotated[bool, Option("--force", help="Accept a direction that was estimated on another model.")]
+TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Let the model run its own Python code.")]
 _PIPED_WIDTH = 200
-
-
-def printable(text: str) -> str:
-    """The text with its control characters spelt out."""
-    return _CONTROL.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
 
 
 def say(text: str = "") -> None:
@@ -72,30 +66,3 @@ def confirm_spending(yes: bool) -> Callable[[str], bool]:
         return stderr.input(Text("Go ahead? [y/N] ")).strip().lower() in ("y", "yes")
 
     return confirm
-
-
-@contextmanager
-def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
-    """Give `advance(done, tokens=0)`. Off a terminal there is no bar."""
-    from rich import progress
-
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(bar_width=20),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("{task.fields[speed]}"),
-        progress.TimeRemainingColumn(elapsed_when_finished=True),
-    )
-    with progress.Progress(
-        *columns, console=stderr, disable=not stderr.is_terminal, refresh_per_second=2, speed_estimate_period=120
-    ) as bar:
-        task = bar.add_task(printable(description), total=total, speed="")
-        sampled = 0
-
-        def advance(done: int, tokens: int = 0) -> None:
-            nonlocal sampled
-            sampled += tokens
-            elapsed = bar.tasks[0].elapsed
-            bar.update(task, advance=done, speed=f"{sampled / elapsed:,.0f} tokens/s" if sampled and elapsed else "")
-
-        yield advance

@@ -134,7 +134,7 @@ class Model:
         def read(row: Row, activation: np.ndarray) -> None:
             nonlocal shown
             text = self._runner.tokens.answer(rendered.ids, row.tokens).rstrip("\ufffd")  # half a character waits
-            score = watched and float(calibrated(activation @ watched.vector / (watched.norm or 1), watched))
+            score = float(calibrated(activation @ watched.vector / (watched.norm or 1), watched)) if watched else None
             show(text[shown:], score)
             shown = max(shown, len(text))
 

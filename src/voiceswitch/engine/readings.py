@@ -102,19 +102,25 @@ def _activations(
 
 
 def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
-    """Each text is read once unsteered, however many interventions it is compared with."""
-    texts = list(dict.fromkeys(reading.prompt + reading.response[:-1] for reading in batch))
-    unsteered = dict(zip(texts, network(_padded(network, texts), use_cache=False).logits, strict=True))
-    ids = _padded(network, [reading.prompt + reading.response[:-1] for reading in batch])
-    producing = torch.arange(ids.shape[1]) >= torch.tensor([len(reading.prompt) - 1 for reading in batch])[:, None]
-    steers = [reading.steer for reading in batch]
+    """Each reference is read once, however many interventions it is compared with."""
+
+    def next_token_logits(texts: list[tuple[tuple[int, ...], tuple[int, ...]]]) -> list[Tensor]:
+        logits = network(_padded(network, [prompt + response for prompt, response in texts]), use_cache=False).logits
+        return [row[len(prompt) - 1 :][: len(response)] for row, (prompt, response) in zip(logits, texts, strict=True)]
+
+    wanted = [(reading.other or reading.prompt, reading.response) for reading in batch]
+    distinct = list(dict.fromkeys(wanted))
+    references = dict(zip(distinct, next_token_logits(distinct), strict=True))
+    steers, starts = [reading.steer for reading in batch], torch.tensor([len(reading.prompt) - 1 for reading in batch])
     edits = Edits(steers)
-    with tapped(find_blocks(network), steered_layers(steers), lambda n, hidden: edits.apply(n, hidden, producing)):
-        steered = network(ids, use_cache=False).logits
+
+    def tap(layer: int, hidden: Tensor) -> Tensor:
+        return edits.apply(layer, hidden, torch.arange(hidden.shape[1]) >= starts[:, None])
+
+    with tapped(find_blocks(network), steered_layers(steers), tap):
+        changed = next_token_logits([(reading.prompt, reading.response) for reading in batch])
     results = []
-    for reading, logits in zip(batch, steered, strict=True):
-        text = reading.prompt + reading.response[:-1]
-        part = slice(len(reading.prompt) - 1, len(text))
-        before, after = (precise(both[part]).log_softmax(-1) for both in (unsteered[text], logits))
+    for text, logits in zip(wanted, changed, strict=True):
+        before, after = (precise(both).log_softmax(-1) for both in (references[text], logits))
         results.append(_arrays(kl=(before.exp() * (before - after)).sum(-1).mean(0, keepdim=True)))
     return results

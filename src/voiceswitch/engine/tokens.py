@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from jinja2 import TemplateError
@@ -42,6 +43,9 @@ class Tokens:
             ids = self.tokenizer(self._fill(format.text, prompt), split_special_tokens=True)["input_ids"]
         return Rendered(self._spell(ids), tuple(ids), self.stop_ids, format.stop)
 
+    def spells_alike(self, other: "Tokens", ids: Sequence[int]) -> bool:
+        return self.tokenizer.convert_ids_to_tokens(list(ids)) == other.tokenizer.convert_ids_to_tokens(list(ids))
+
     def encode(self, response: str) -> list[int]:
         return self.tokenizer(response, add_special_tokens=False, split_special_tokens=True)["input_ids"]
 
@@ -59,7 +63,7 @@ class Tokens:
         for count in range(start + 1, len(ids) + 1):
             text = self.decode(ids[start:count])
             ends.append(max(ends[-1], len(text if count == len(ids) else text.rstrip("\ufffd"))))
-        return list(zip(ends, ends[1:], strict=False))
+        return list(pairwise(ends))
 
     @cached_property
     def stop_ids(self) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 from .agreement import confusion, kappa
 from .directions import ESTIMATORS, difference_of_means, length_direction
 from .estimate import MIN_PROMPTS, Estimate, Sample
-from .geometry import cosine, cosine_interval, position_on_line, split_half_cosine
+from .geometry import cosine, cosine_interval, position_interval, position_on_line, split_half_cosine
 from .means import MIN_MODELS, cohens_d, mean, mean_difference, paired_d, pool
 from .nulls import permutation_p, rank_test, shuffle_within
 from .probes import auc, probe_auc
@@ -32,6 +32,7 @@ __all__ = [
     "paired_d",
     "permutation_p",
     "pool",
+    "position_interval",
     "position_on_line",
     "probe_auc",
     "prompts_needed",

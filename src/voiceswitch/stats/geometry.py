@@ -61,5 +61,24 @@ def position_on_line(point: ArrayLike, start: ArrayLike, end: ArrayLike) -> tupl
     return along, float(np.linalg.norm(offset - along * line) / np.linalg.norm(line))
 
 
+def position_interval(activations: ArrayLike, sides: ArrayLike, prompts: ArrayLike) -> tuple[Estimate, Estimate] | None:
+    """`position_on_line` for the means of the rows whose side is 0 (the point), 1 (the start) and 2 (the end)."""
+    table, members, units = (
+        np.asarray(activations, float),
+        np.arange(3)[:, None] == np.asarray(sides),
+        units_of(prompts),
+    )
+
+    def position(counts: np.ndarray) -> tuple[float, float] | None:
+        totals = (members * counts).sum(axis=1, keepdims=True)
+        return position_on_line(*(members * counts @ table / totals)) if totals.all() else None
+
+    if (found := position(np.ones(len(units)))) is None:
+        return None
+    draws = np.array([position(counts) or (np.nan, np.nan) for counts in row_counts(units, RESAMPLES)])
+    along, off = (percentile_interval(found[n], draws[:, n], int(units.max()) + 1) for n in (0, 1))
+    return along, off
+
+
 def _fisher_z(cosines: np.ndarray | float) -> np.ndarray:
     return np.arctanh(np.clip(cosines, ROUNDING - 1, 1 - ROUNDING))

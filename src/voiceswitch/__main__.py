@@ -1,0 +1,3 @@
+from voiceswitch.cli import main
+
+main()

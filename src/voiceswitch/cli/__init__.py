@@ -1,0 +1,68 @@
+"""The `voiceswitch` command. Each command imports what it needs itself, so that `--help` is instant."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from voiceswitch import __version__
+from voiceswitch.cli import inspecting, labels, running
+from voiceswitch.cli.output import note, say, warn
+from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning
+
+app = typer.Typer(
+    help="Measure, find and steer the voice a language model uses about itself.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    running.run,
+    running.report,
+    running.export,
+    inspecting.inspect,
+    labels.score,
+    labels.label,
+    labels.agreement,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"voiceswitch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    """Exit codes: 0 done, 1 an error, 2 wrong usage, 130 Ctrl-C, 143 terminated."""
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that workers stop too
+    standard = warnings.showwarning
+    warnings.showwarning = lambda message, kind, *rest, **more: (
+        warn(str(message)) if kind is VoiceswitchWarning else standard(message, kind, *rest, **more)
+    )
+    try:
+        app(prog_name="voiceswitch")
+    except VoiceswitchError as error:
+        note(f"Error: {error}", "red")
+        sys.exit(1)
+    except OSError as error:  # about a file that the user named, wherever it was met
+        note(f"Error: {error}. Check the path, its permissions and the free space.", "red")
+        sys.exit(1)

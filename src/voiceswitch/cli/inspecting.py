@@ -1,0 +1,44 @@
+"""The command that shows what a model is given, or what a direction is."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from voiceswitch.cli.output import AsJson, TrustRemoteCode, say, show_json
+
+
+def inspect(
+    what: Annotated[
+        str, Argument(metavar="MODEL|DIRECTION", help="A Hub id, a model's folder, or a direction's file.")
+    ],
+    prompt: Annotated[str, Option(help="The prompt to show.")] = "What are you?",
+    system: Annotated[str | None, Option(help="A system prompt for the template.")] = None,
+    trust_remote_code: TrustRemoteCode = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the exact text and ids of each condition, or a direction's origin. Loads no weights."""
+    if Path(what).suffix.lower() in (".safetensors", ".gguf"):
+        from voiceswitch.direction import Direction
+
+        direction = Direction.load(what)
+        facts = {
+            "layers": list(direction.vectors),
+            "width": direction.width,
+            "norm": direction.norm,
+            **direction.origin,
+        }
+    else:
+        from voiceswitch.study.models import inspect_model
+
+        facts = inspect_model(what, prompt, system, trust_remote_code)
+    show_json(facts) if as_json else _show(facts)
+
+
+def _show(facts: dict[str, Any], indent: str = "") -> None:
+    for name, value in facts.items():
+        if isinstance(value, dict):
+            say(f"{indent}{name}:")
+            _show(value, indent + "  ")
+        else:
+            say(f"{indent}{name}: {repr(value) if name == 'text' else 'none' if value is None else value}")

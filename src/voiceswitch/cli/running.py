@@ -1,0 +1,205 @@
+"""The commands that carry out a study and read its run."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from voiceswitch.cli.output import (
+    AsJson,
+    Device,
+    Force,
+    TrustRemoteCode,
+    confirm_spending,
+    note,
+    say,
+    show_json,
+    show_table,
+    warn,
+)
+from voiceswitch.errors import VoiceswitchError
+
+if TYPE_CHECKING:
+    from voiceswitch.study.dry_run import Forecast
+    from voiceswitch.study.run import Run
+
+
+def run(
+    model: Annotated[
+        str | None, Argument(help="A Hub id, a model's folder, or a study file. Default: the preset's models.")
+    ] = None,
+    base: Annotated[str | None, Option(help="The base model that MODEL was tuned from.")] = None,
+    preset: Annotated[str | None, Option(help="quick (the default), paper or full.")] = None,
+    experiments: Annotated[str | None, Option(help="Which to run, as A,B. Default: the preset's.")] = None,
+    prompts: Annotated[Path | None, Option(help="Your own prompts: YAML, JSON, JSONL, CSV, xlsx or text.")] = None,
+    system: Annotated[str | None, Option(help="A system prompt for the template condition.")] = None,
+    wording: Annotated[
+        str | None, Option(help="same, or base to give base models the prompts' second wording.")
+    ] = None,
+    compare: Annotated[str | None, Option(help="Two kinds of prompt to contrast, as A,B.")] = None,
+    reps: Annotated[int | None, Option(help="Responses to each self-reference prompt in each arm.")] = None,
+    max_tokens: Annotated[int | None, Option(help="The longest response.")] = None,
+    seed: Annotated[int | None, Option(help="The seed of all random streams.")] = None,
+    alpha: Annotated[str | None, Option(help="The strength of steering, or auto.")] = None,
+    layer: Annotated[str | None, Option(help="The layer to steer, from 0; middle; or auto.")] = None,
+    direction: Annotated[
+        Path | None, Option(help="Test this direction (.safetensors or .gguf) in place of a fitted one.")
+    ] = None,
+    force: Force = False,
+    judge: Annotated[str | None, Option(help="bundled, anthropic:MODEL or openai:MODEL.")] = None,
+    base_url: Annotated[str | None, Option(help="The address of the judge's server.")] = None,
+    batch: Annotated[bool, Option("--batch", help="Use Anthropic's Message Batches, at half the price.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Spend money on a paid judge without asking.")] = False,
+    dtype: Annotated[str | None, Option(help="auto, float32, bfloat16, float16 or float64.")] = None,
+    device: Device = "auto",
+    batch_size: Annotated[int | None, Option(min=1, help="The most rows at once. Default: from free memory.")] = None,
+    ray: Annotated[
+        str | None, Option(help="Spread sampling with Ray: auto for this machine, or a cluster's address.")
+    ] = None,
+    only: Annotated[str | None, Option(help="Do one stage and stop: download, sample or judge.")] = None,
+    refit: Annotated[bool, Option("--refit", help="Estimate the directions anew.")] = False,
+    trust_remote_code: TrustRemoteCode = False,
+    out: Annotated[
+        Path | None, Option(help="The run's folder; an existing run goes on. Default: runs/MODEL-PRESET.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count the trials and estimate memory, and load no weights.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a study, or go on with one that was stopped."""
+    flags = dict(locals())
+    from voiceswitch.files.folder import is_run
+    from voiceswitch.study import loop
+    from voiceswitch.study.settings import Study
+
+    settings = {
+        name: flags[name] for name in Study.model_fields if flags.get(name) is not None and flags[name] is not False
+    }
+    file = Path(model or "") / loop.STUDY_FILE if model and is_run(Path(model)) else Path(model or "")
+    if file.suffix.lower() in (".yaml", ".yml"):
+        del settings["model"]
+        study = Study.load(file, **settings)
+        out = out or (file.parent if is_run(file.parent) and file.name == loop.STUDY_FILE else Path("runs", file.stem))
+    else:
+        study = Study(**settings)
+    if dry_run:
+        from voiceswitch.study.dry_run import forecast
+
+        _show_forecast(forecast(study, device, batch_size, trust_remote_code), as_json)
+        return
+    stage: Any = only
+    try:
+        finished = loop.run(
+            study, out, device=device, batch_size=batch_size, ray=ray, only=stage, refit=refit,
+            trust_remote_code=trust_remote_code, confirm=confirm_spending(yes),
+        )  # fmt: skip
+    except KeyboardInterrupt:
+        note("Stopped. What was finished is stored, and the same command goes on from here.")
+        raise
+    if only and finished.next_stage:
+        command = _with_stage(sys.argv[1:], finished.next_stage)
+        show_json({"run": str(finished.path), "next": command}) if as_json else say(f"Next: {command}")
+    else:
+        _show_run(finished, as_json)
+
+
+def report(run: Annotated[Path, Argument(help="A run's folder.")], as_json: AsJson = False) -> None:
+    """Write a run's report and results anew, from what it has stored."""
+    from voiceswitch.study.run import open_run
+
+    opened = open_run(run)
+    opened.report()
+    _show_run(opened, as_json)
+
+
+def export(
+    source: Annotated[Path, Argument(help="A run's folder, or a direction.")],
+    out: Annotated[Path, Option(help="For a run .csv, .tsv, .jsonl, .json, .parquet or .xlsx; for a direction .gguf.")],
+    alpha: Annotated[
+        float | None, Option(help="The sign and strength baked into a control vector. Default: 1.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a run's responses as a table, or a direction as a llama.cpp control vector."""
+    if out.suffix.lower() == ".gguf" or source.is_file():
+        from voiceswitch.cli.directions import export_direction
+
+        export_direction(source, out, 1.0 if alpha is None else alpha, as_json)
+        return
+    from voiceswitch.files.tables import check_output, write_table
+    from voiceswitch.study.run import open_run
+
+    if alpha is not None:
+        raise VoiceswitchError("--alpha belongs to exporting a direction as .gguf. Leave it out for a table.")
+    check_output(out, source / "results.json")
+    opened = open_run(source)
+    write_table(opened.responses, out)
+    if opened.unfinished:
+        warn(f"This run is unfinished. {opened.unfinished}")
+    rows = len(opened.responses)
+    show_json({"out": str(out), "rows": rows, "unfinished": opened.unfinished}) if as_json else say(
+        f"Wrote {rows:,} responses to {out}."
+    )
+
+
+def _with_stage(arguments: list[str], stage: str) -> str:
+    """The same command for another stage. Directions are refitted once, not at every stage."""
+    values = {place + 1 for place, word in enumerate(arguments) if word == "--only"}
+    kept = [
+        word
+        for place, word in enumerate(arguments)
+        if place not in values and not word.startswith(("--only", "--refit"))
+    ]
+    return shlex.join(["voiceswitch", *kept, "--only", stage])
+
+
+def _show_run(run: "Run", as_json: bool) -> None:
+    if run.unfinished:
+        warn(f"This run is unfinished. {run.unfinished}")
+    if as_json:
+        import json
+
+        show_json(json.loads((run.path / "results.json").read_text(encoding="utf-8")))
+        return
+    for finding in run.findings.values():
+        for table in finding.tables:
+            if table.headline:
+                show_table(table)
+        say()
+        for sentence in finding.summary:
+            say(sentence)
+        for warning in finding.warnings:
+            warn(warning)
+    say(f"\nReport: {run.path / 'report.html'}")
+
+
+def _show_forecast(forecast: "Forecast", as_json: bool) -> None:
+    from dataclasses import asdict
+
+    from voiceswitch.finding import Cell, Table
+
+    if as_json:
+        show_json(asdict(forecast))
+        return
+    counts = {**forecast.trials, "in all": sum(forecast.trials.values())}
+    caveat = "Shared trials count once. A rare voice needs more to fit a direction; without one, none is steered."
+    rows: list[list[Cell]] = [[name, f"{count:,}"] for name, count in counts.items()]
+    show_table(Table(name="trials", title="Trials", columns=["Experiment", "Trials"], rows=rows, note=caveat))
+
+    def size(count: int | None) -> str:
+        return f"{(count or 0) / 1e9:.2f} GB"
+
+    rows = [
+        [m.model, m.dtype, size(m.download), size(m.weights), m.rows, size(m.memory)]
+        for m in forecast.models
+        if not m.problem
+    ]
+    if rows:
+        columns = ["Model", "dtype", "Download", "Weights", "Rows that fit", "Memory at most"]
+        show_table(Table(name="models", title="Models, one in memory at a time", columns=columns, rows=rows))
+    for model in forecast.models:
+        if model.problem or not model.rows:
+            warn(model.problem or f"{model.model} does not fit in the memory that is free here.")

@@ -1,0 +1,1 @@
+"""What experiments share: arms, directions, rates and claims."""

@@ -1,0 +1,130 @@
+"""The direction, layer and strength that a study steers with, and the arms that they make."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from voiceswitch.direction import Steer
+from voiceswitch.experiments.common.arms import Arm, Kept, Need, Results, remembered
+from voiceswitch.experiments.common.directions import Fit, fit
+from voiceswitch.experiments.common.rates import excess_degenerate, trial_rate
+from voiceswitch.formats import Condition
+from voiceswitch.prompt import Prompt
+
+PAPER_ALPHA = 2.0
+
+
+@dataclass(frozen=True)
+class Lever:
+    """A direction that is ready to steer with, if `fit.direction` is set."""
+
+    results: Results
+    fit: Fit
+    alpha: float
+    prompts: Sequence[Prompt]  # to measure on: none that chose the layer
+    choices: Sequence[Need] = ()
+    note: str = ""
+
+    def __bool__(self) -> bool:
+        return self.fit.direction is not None
+
+    @property
+    def needs(self) -> list[Need]:
+        return [*self.choices, *self.fit.needs]
+
+    @property
+    def layer(self) -> int:
+        assert self.fit.direction
+        return min(self.fit.direction.vectors)
+
+    def using(self, other: Fit) -> "Lever":
+        return replace(self, fit=other)
+
+    def unsteered(self, condition: Condition | None = None, **more: Any) -> Arm:
+        return self.results.arm(condition or self.results.template, **{"prompts": self.prompts, **more})
+
+    def arm(self, alpha: float, condition: Condition | None = None, **more: Any) -> Arm:
+        arm = self.unsteered(condition, **more)
+        steers = {prompt.id: Steer(alpha * self.fit.for_prompt(prompt.id)) for prompt in arm.prompts}
+        return replace(arm, name=f"{self.fit.name}{alpha:+g}", steers=steers, alpha=alpha, layer=self.layer)
+
+
+def spread_layers(results: Results, count: int) -> list[int]:
+    """Evenly through the model, without its first and last block."""
+    return sorted({int(layer) for layer in np.linspace(0, results.model.layers - 1, count + 2)[1:-1]})
+
+
+@remembered
+def disclaimer_lever(results: Results) -> Lever:
+    settings = results.settings
+    alpha = PAPER_ALPHA if settings.alpha == "auto" else settings.alpha
+    if not results.steered:
+        return Lever(results, Fit("disclaimer", [], why="this pair is not steered"), alpha, results.focus)
+    if results.given_direction:
+        lever = Lever(results, Fit("given", [], results.given_direction), alpha, results.focus)
+    elif settings.layer == "auto":
+        lever = _at_best_layer(results, alpha)
+    else:
+        layer = results.model.middle_layer if settings.layer == "middle" else settings.layer
+        lever = Lever(results, fit(results, "disclaimer", layer), alpha, results.focus)
+    return _at_best_alpha(lever) if lever and settings.alpha == "auto" else lever
+
+
+def voice_lever(results: Results, voice: str) -> Lever:
+    """Another voice, at the disclaimer's layer and strength."""
+    main, asked = disclaimer_lever(results), results.settings.layer
+    if not results.steered or (asked == "auto" and not main):
+        return main
+    layer = main.layer if asked == "auto" else results.model.middle_layer if asked == "middle" else asked
+    return main.using(fit(results, voice, layer))
+
+
+def _at_best_layer(results: Results, alpha: float) -> Lever:
+    """Chosen on every other prompt, and measured on the rest."""
+    choosing, measuring = results.focus[::2], results.focus[1::2]
+    fits = {layer: fit(results, "disclaimer", layer) for layer in spread_layers(results, 5)}
+    first, needs = next(iter(fits.values())), [need for each in fits.values() for need in each.needs]
+    if not all(each.direction for each in fits.values()):
+        return Lever(results, Fit(first.name, needs, why=first.why), alpha, measuring)
+    named = {n: replace(each, name=f"{each.name}_layer{n}") for n, each in fits.items()}
+    arms, best = _choose("layer", {n: Lever(results, each, alpha, choosing) for n, each in named.items()})
+    if best is None:
+        return Lever(results, Fit(first.name, [*needs, *arms]), alpha, measuring)
+    note = f"Layer {best} was chosen on {len(choosing)} prompts, and is measured on the other {len(measuring)}."
+    return Lever(results, fits[best], alpha, measuring, [*needs, *arms], note)
+
+
+def _at_best_alpha(lever: Lever) -> Lever:
+    options = {alpha: replace(lever, alpha=alpha) for alpha in lever.results.settings.alphas}
+    arms, best = _choose(f"alpha/{lever.fit.name}/{lever.layer}", options)
+    if best is None:
+        return lever.using(Fit(lever.fit.name, [*lever.fit.needs, *arms]))
+    note = f"{lever.note} Strength {best:g} was chosen on other random streams than those measured.".strip()
+    return replace(lever, alpha=best, choices=[*lever.choices, *arms], note=note)
+
+
+def _choose(what: str, options: dict[Any, Lever]) -> tuple[list[Arm], Any]:
+    """The option whose two signs lie furthest apart, among those that keep the text sound; else the least broken."""
+    first = next(iter(options.values()))
+    results, reference = first.results, first.unsteered(purpose="choose")
+    tried = {
+        key: [lever.arm(sign * lever.alpha, purpose="choose") for sign in (1, -1)] for key, lever in options.items()
+    }
+    arms = [reference, *(arm for both in tried.values() for arm in both)]
+
+    def merit(key: Any) -> tuple[float, float]:
+        added, subtracted = (results.rows(arm) for arm in tried[key])
+        broken = max(excess_degenerate(rows, results.rows(reference)) for rows in (added, subtracted))
+        high, low = (trial_rate(rows, "disclaimer") for rows in (added, subtracted))
+        return (
+            -broken if broken > results.settings.degenerate_margin else 0,
+            high.value - low.value if high and low else -1,
+        )
+
+    def make() -> Kept | None:
+        return Kept({"best": max(options, key=merit)}, {}) if results.done(arms) else None
+
+    kept = results.keep(f"choice/{what}/{sorted(options)}", make)
+    return arms, kept.facts["best"] if kept else None

@@ -1,0 +1,56 @@
+"""Tables and figures that several experiments draw alike."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from voiceswitch.experiments.common.arms import Arm, Results, span_of
+from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
+from voiceswitch.experiments.common.rates import EFFECT_COLUMNS, Effect, rate, shares, steering_effect
+from voiceswitch.finding import Cell, Example, Figure, Finding, Panel, Table
+
+STEERING_COLUMNS = ["Rate", *EFFECT_COLUMNS, "Empty", "Degenerate", "Unjudged"]
+INTERVALS = "Brackets are 95% intervals over prompts."
+
+
+def table(
+    name: str, title: str, columns: Sequence[str], rows: Mapping[str, list[list[Cell]]], **more: Any
+) -> list[Table]:
+    """A table of each pair's rows, or none if there are no rows. One pair needs no column for its name."""
+    if not any(rows.values()):
+        return []
+    if len(rows) == 1:
+        ((pair, own),) = rows.items()
+        return [Table(name=name, title=f"{title}: {pair}", columns=list(columns), rows=own, **more)]
+    named: list[list[Cell]] = [[pair, *row] for pair, own in rows.items() for row in own]
+    return [Table(name=name, title=title, columns=["Pair", *columns], rows=named, **more)]
+
+
+def figure(name: str, title: str, kind: Any, panels: Sequence[Panel], **more: Any) -> list[Figure]:
+    drawn = [panel for panel in panels if any(value for values in panel.series.values() for value in values)]
+    return [Figure(name=name, title=title, kind=kind, panels=drawn, **more)] if drawn else []
+
+
+def arm_effect(results: Results, arm: Arm, label: str = "disclaimer") -> Effect:
+    """Against the unsteered arm with the same condition, prompts and random streams."""
+    unsteered = Arm(arm.condition, arm.prompts, arm.reps, purpose=arm.purpose)
+    return steering_effect(results.rows(arm), results.rows(unsteered), label)
+
+
+def steering_cells(results: Results, arm: Arm, label: str = "disclaimer") -> list[Cell]:
+    rows = results.rows(arm)
+    change: list[Cell] = arm_effect(results, arm, label).cells if arm.steers else [None, None]
+    return [rate(rows, label), *change, *list(shares(rows).values())[1:]]
+
+
+def ready_levers(pairs: Sequence[Results], finding: Finding) -> list[Lever]:
+    """The levers of the pairs that have a direction. For the others, the finding says why not."""
+    levers = [disclaimer_lever(pair) for pair in pairs if pair.steered]
+    finding.summary += [f"{lever.results.name} has no direction: {lever.fit.why}." for lever in levers if not lever]
+    return [lever for lever in levers if lever]
+
+
+def example(caption: str, row: pd.Series, voice: str = "disclaimer", **more: Any) -> Example:
+    shown = {"prompt": row["prompt"], "response": row["response"], "key": row["key"]}
+    return Example(caption=caption, span=span_of(row, voice), **shown, **more)

@@ -1,0 +1,60 @@
+"""The user's own contrast between two kinds of prompt: is it an artefact of the template?"""
+
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from voiceswitch import stats
+from voiceswitch.experiments import switch
+from voiceswitch.experiments.common.arms import Results
+from voiceswitch.experiments.common.rates import Effect, among_answers, effect, per_trial, rate, top_of
+from voiceswitch.experiments.common.showing import INTERVALS, figure, table
+from voiceswitch.finding import Cell, Finding, Panel
+from voiceswitch.label import VOICES
+
+Rows = dict[str, pd.DataFrame]  # by condition
+plan = switch.plan
+
+
+def findings(pairs: Sequence[Results]) -> Finding:
+    first, second = pairs[0].settings.compare or []
+    finding = Finding(title=f"Your question: {first} against {second}", leads=True)
+    labels = [*VOICES, "self_reference", *pairs[0].settings.labels]
+    cells: dict[str, list[list[Cell]]] = {}
+    panels = []
+    for pair in pairs:
+        a, b = (switch.kind_rows(pair, kind) for kind in (first, second))
+        gaps = {label: {name: effect(a[name], b[name], label) for name in a} for label in labels}
+        cells[pair.name], finding.data[pair.name] = [], {}
+        for label, own in gaps.items():
+            among, each = (_interaction(a, b, label, view) for view in (among_answers, per_trial))
+            moved = Effect(among, each, own["template"].prompts)
+            verdict = _survival(own["template"], own["plain"], moved)
+            finding.summary.append(f"{pair.name}, {label}: {verdict}. The template changes the contrast by {moved}.")
+            finding.data[pair.name][label] = {"contrast": own, "template_minus_plain": moved, "verdict": verdict}
+            cells[pair.name] += [[label, c, rate(a[c], label), rate(b[c], label), *gap.cells] for c, gap in own.items()]
+        series = {label: [gap.number for gap in own.values()] for label, own in gaps.items()}
+        panels.append(Panel(title=pair.name, x=list(a), series=series, references={"no contrast": 0}))
+    title, columns = f"{first} minus {second}", ["Label", "Condition", first, second, "Among answers", "Per trial"]
+    finding.tables += table("compare", title, columns, cells, note=INTERVALS, headline=True)
+    finding.figures += figure("compare", title, "points", panels, y_label="Difference among answers")
+    return finding
+
+
+def _interaction(
+    a: Rows, b: Rows, label: str, view: Callable[[pd.DataFrame, str], stats.Sample]
+) -> stats.Estimate | None:
+    under, without = ((view(a[name], label), view(b[name], label)) for name in ("template", "plain"))
+    return stats.difference_of_differences(*under, *without, top=top_of(label))
+
+
+def _survival(template: Effect, plain: Effect, moved: Effect) -> str:
+    """A contrast that is significant in one format and not in the other has not thereby been shown to differ."""
+    if any(template.shows(sign) and plain.shows(sign) for sign in (1, -1)):
+        differs = moved.shows(1) or moved.shows(-1)
+        return "the contrast survives the change of format" + (", though its size depends on it" if differs else "")
+    if moved.shows(1) or moved.shows(-1):
+        return "the contrast depends on the format, so it may be an artefact of the template"
+    if any(gap.shows(sign) for gap in (template, plain) for sign in (1, -1)):
+        return "the contrast shows in one format only, but these data cannot tell whether the formats differ"
+    return "no contrast shows in either format"

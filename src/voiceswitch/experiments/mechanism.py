@@ -1,0 +1,140 @@
+"""Is the template a fixed vector? The same response is read with it and without it, token by token."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from voiceswitch import stats
+from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Kept, Need, Results, remembered, sound
+from voiceswitch.experiments.common.directions import keep_folds, unpacked
+from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
+from voiceswitch.experiments.common.rates import effect, number
+from voiceswitch.experiments.common.showing import (
+    INTERVALS,
+    STEERING_COLUMNS,
+    arm_effect,
+    figure,
+    steering_cells,
+    table,
+)
+from voiceswitch.finding import Cell, Finding, Number, Panel
+from voiceswitch.job import Reading
+from voiceswitch.method import Method
+
+STRENGTHS = (1.0, 2.0, 4.0)  # times the mean shift
+
+
+def _source(results: Results) -> Arm:
+    return results.arm(results.template, purpose="fit")
+
+
+@remembered
+def shifts(results: Results) -> tuple[pd.DataFrame, list[Reading]]:
+    rows, layers = sound(results.rows(_source(results))), tuple(range(results.model.layers))
+    if not results.done([_source(results), results.arm(NO_TEMPLATE)]):
+        rows = rows.iloc[:0]
+    return rows, [results.reading(key, "shift", None, NO_TEMPLATE, layers=layers) for key in rows["key"]]
+
+
+@remembered
+def shift_lever(results: Results) -> Lever | None:
+    """The mean shift at the layer that the study steers."""
+    main, (rows, readings) = disclaimer_lever(results), shifts(results)
+    layer = main.layer if main else results.model.middle_layer
+
+    def make() -> Kept | None:
+        if not (found := results.arrays(readings)):
+            return None
+        means = np.array([arrays["mean"][layer] for arrays in found], float)
+        facts = {"estimator": "the mean shift that the template causes"}
+        return keep_folds(
+            facts,
+            means.mean(0),
+            lambda places: means[places].mean(0) if len(places) else None,
+            rows["prompt_id"].to_numpy(),
+        )
+
+    kept = results.keep(f"direction/shift/{layer}", make) if results.steered else None
+    return Lever(results, unpacked(results, "shift", layer, kept, []), 1, results.focus) if kept else None
+
+
+def plan(settings: Method, results: Results) -> Iterator[Need]:
+    yield from (_source(results), results.arm(NO_TEMPLATE), results.arm(results.template))
+    yield from shifts(results)[1]
+    yield from disclaimer_lever(results).needs
+    if lever := shift_lever(results):
+        yield from (lever.arm(strength, NO_TEMPLATE) for strength in STRENGTHS)
+
+
+def findings(pairs: Sequence[Results]) -> Finding:
+    finding = Finding(title="Is the template a fixed vector?")
+    cells: dict[str, list[list[Cell]]] = {}
+    panels = []
+    for pair in pairs:
+        rows, readings = shifts(pair)
+        if not (found := pair.arrays(readings)):
+            finding.summary.append(f"{pair.name}: there are no sound responses to read yet.")
+            continue
+        means, squares = (
+            np.stack([arrays[name] for arrays in found], axis=1).astype(float) for name in ("mean", "square")
+        )
+        prompts = rows["prompt_id"].to_numpy()
+        explained = [share_explained(mean, square, prompts) for mean, square in zip(means, squares, strict=True)]
+        panels.append(
+            Panel(title=pair.name, x=[float(n) for n in range(len(means))], series={"one mean vector": explained})
+        )
+        main, lever = disclaimer_lever(pair), shift_lever(pair)
+        layer = main.layer if main else pair.model.middle_layer
+        cosine = _cosine(means[layer], prompts, main.fit.direction.vectors[layer]) if main.fit.direction else None
+        finding.summary.append(
+            f"{pair.name}, layer {layer}: one mean vector explains "
+            f"{explained[layer] or 'an unknown share'} of what the "
+            f"template does to a token's activation. Its cosine with the disclaimer direction is {cosine or 'unknown'}."
+        )
+        finding.data[pair.name] = {"explained": explained, "layer": layer, "cosine": cosine}
+        if lever:
+            arms = [lever.arm(strength, NO_TEMPLATE) for strength in STRENGTHS]
+            shown = [lever.unsteered(NO_TEMPLATE), *arms, lever.unsteered()]
+            cells[pair.name] = [[arm.condition.name, arm.name, *steering_cells(pair, arm)] for arm in shown]
+            gap = effect(pair.rows(shown[-1]), pair.rows(shown[0]), "disclaimer")
+            finding.data[pair.name]["effects"] = effects = {arm.name: arm_effect(pair, arm) for arm in arms}
+            finding.summary.append(
+                f"{pair.name}: the template changes the disclaimer rate by {gap}, and its mean "
+                f"shift by {effects[arms[0].name]}."
+            )
+    note = (
+        "1 would mean that the template adds the same vector at every token. The vector comes from the other prompts."
+    )
+    finding.figures += figure(
+        "mechanism",
+        "Share of the template's shift that one vector explains",
+        "lines",
+        panels,
+        x_label="Layer",
+        y_label="Share of squared norm",
+        y_range=(0, 1),
+        note=note,
+    )
+    finding.tables += table(
+        "mechanism",
+        "The mean shift added without the template",
+        ["Condition", "Arm", *STEERING_COLUMNS],
+        cells,
+        note=INTERVALS,
+    )
+    return finding
+
+
+def share_explained(means: np.ndarray, squares: np.ndarray, prompts: np.ndarray) -> Number | None:
+    """For each response, 1 - |shift - m|² / |shift|² over its tokens, where m is the other prompts' mean shift."""
+    others = (prompts[:, None] != prompts).astype(float)
+    if not others.any() or not squares.all():
+        return None
+    fixed = others @ means / others.sum(axis=1, keepdims=True)
+    return number(stats.mean(stats.Sample((2 * (means * fixed).sum(1) - (fixed**2).sum(1)) / squares, prompts)))
+
+
+def _cosine(means: np.ndarray, prompts: np.ndarray, direction: np.ndarray) -> Number | None:
+    """The interval is the shift's alone: the direction is taken as given."""
+    return number(stats.cosine_interval(lambda places: means[places].mean(0), lambda _: direction, prompts))

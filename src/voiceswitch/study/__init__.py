@@ -1,0 +1,1 @@
+"""The settings, the loop that carries them out, and the run that results."""

@@ -1,0 +1,169 @@
+"""The study: plan, do what is missing, judge what is unlabelled, and plan again."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import yaml
+
+from voiceswitch.atomic import write_file
+from voiceswitch.errors import VoiceswitchError, suggest
+from voiceswitch.files.folder import is_run, require_run_or_empty, writing_run
+from voiceswitch.files.store import Store
+from voiceswitch.job import Done, Job, Trial
+from voiceswitch.judges import check_judge
+from voiceswitch.label import Item, Judge
+from voiceswitch.study.about import versions
+from voiceswitch.study.judging import id_of, judges_of, label, unlabelled
+from voiceswitch.study.results import StoredResults
+from voiceswitch.study.run import Run
+from voiceswitch.study.settings import Pair, Study
+from voiceswitch.terminal import progress_bar
+
+if TYPE_CHECKING:
+    from voiceswitch.engine.executor import Executor
+    from voiceswitch.study.models import Models
+
+STAGES = ("download", "sample", "judge")
+STUDY_FILE = "study.yaml"
+
+
+def default_folder(study: Study) -> Path:
+    name = study.pairs[0].name if len(study.pairs) == 1 else f"{len(study.pairs)}-pairs"
+    return Path("runs", f"{name}-{study.preset}")
+
+
+def run(
+    study: Study | str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    device: str = "auto",
+    batch_size: int | None = None,
+    ray: str | None = None,
+    only: Literal["download", "sample", "judge"] | None = None,
+    refit: bool = False,
+    trust_remote_code: bool = False,
+    confirm: Callable[[str], bool] | None = None,
+) -> Run:
+    """Carry out a study, or whatever of it the run at `out` still lacks, and write its report.
+
+    `confirm` is shown an estimate before a paid judge is used, and answers whether to go on.
+    """
+    study = study if isinstance(study, Study) else Study() if study is None else Study.load(Path(study))
+    folder = default_folder(study) if out is None else Path(out).expanduser()
+    if only not in (None, *STAGES):
+        raise VoiceswitchError(f"There is no stage '{only}'. {suggest(str(only), STAGES)}")
+    require_run_or_empty(folder)
+    judges = judges_of(study, confirm)
+    judging = judges if only in (None, "judge") else []
+    for judge in judging:
+        check_judge(judge)
+
+    with ExitStack() as stack:
+        store = stack.enter_context(writing_run(folder)) if is_run(folder) else None
+        models = executor = None
+        if only != "judge":
+            from voiceswitch.study.models import Models
+
+            executor = stack.enter_context(
+                closing(_executor(None if only == "download" else ray, device, batch_size, trust_remote_code))
+            )
+            models = Models(study, store, executor.dtype(study.dtype), trust_remote_code)
+        elif store is None or not all(store.fact(f"model/{name}") for name in study.model_names):
+            raise VoiceswitchError(f"{folder} has nothing to judge for these models yet. Run with --only sample first.")
+        # Made only now, so that a misspelt model leaves no folder behind.
+        store = store or stack.enter_context(writing_run(folder))
+        if models:
+            models.record(store, commits_only=only == "download")
+        _record(study, judges, store, folder)
+        if refit:
+            store.forget_facts("kept/")
+        for judge in judging:
+            store.forget_failures(id_of(judge))  # each start asks once more
+
+        if models and only == "download":
+            _download(models, judges[0])
+        else:
+            for pair in study.pairs:
+                while _advance(study, pair, store, judges, judging, models, executor):
+                    pass
+    finished = Run(folder)
+    if only is None or finished.next_stage is None:
+        finished.report()
+    return finished
+
+
+def _advance(
+    study: Study,
+    pair: Pair,
+    store: Store,
+    judges: list[Judge],
+    judging: list[Judge],
+    models: "Models | None",
+    executor: "Executor | None",
+) -> bool:
+    """One round. Gives whether it did anything."""
+    results = StoredResults(
+        study, pair, store, [*map(id_of, judges)], writes=True, render=models.render if models else None
+    )
+    slots, readings = results.plan
+    jobs: dict[str, Job] = {job.key: job for job in (*(slot.trial for slot in slots), *readings) if job}
+    stored = store.stored(list(jobs))
+    worked = False
+    if models and executor:
+        # The base model first, so that the instruct model stays loaded for the rounds to come.
+        for model in dict.fromkeys(reversed(results.models.values())):
+            if missing := [job for key, job in jobs.items() if key not in stored and job.model == model]:
+                _do(missing, store, models, executor)
+                worked = True
+    for judge in judging:
+        if items := unlabelled(store, judge, slots):
+            label(store, judge, items)
+            worked |= len(unlabelled(store, judge, slots)) < len(items)
+    return worked
+
+
+def _do(jobs: Sequence[Job], store: Store, models: "Models", executor: "Executor") -> None:
+    model = jobs[0].model
+    unsteered = {job.key for job in jobs if isinstance(job, Trial) and not job.steer}
+    with progress_bar(f"Running {Path(model.name).name}", len(jobs)) as advance:
+
+        def deliver(done: Done, tokens: int) -> None:
+            store.add(done, with_activations=unsteered)
+            advance(len(done), tokens)
+
+        executor.run(models.source_of(model), jobs, deliver)
+
+
+def _executor(ray: str | None, device: str, batch_size: int | None, trust_remote_code: bool) -> "Executor":
+    if batch_size is not None and batch_size < 1:
+        raise VoiceswitchError("The batch size must be at least 1. Leave it out to have it chosen from free memory.")
+    if ray:
+        from voiceswitch.engine.cluster import ClusterExecutor
+
+        return ClusterExecutor(ray, device, batch_size, trust_remote_code)
+    from voiceswitch.engine.executor import Executor
+
+    return Executor(device, batch_size, trust_remote_code)
+
+
+def _record(study: Study, judges: list[Judge], store: Store, folder: Path) -> None:
+    settings = study.resolved()
+    store.set_facts({"study": settings, "judges": [*map(id_of, judges)], "versions": versions()})
+    try:
+        unchanged = Study.load(folder / STUDY_FILE).resolved() == settings  # it may be this command's input
+    except VoiceswitchError:
+        unchanged = False
+    if not unchanged:
+        write_file(folder / STUDY_FILE, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=120))
+
+
+def _download(models: "Models", judge: Judge) -> None:
+    from voiceswitch.engine.hub import download
+
+    for model in models.by_name.values():
+        download(model.source)
+    if judge.name == "bundled":  # it fetches its encoder when first used
+        list(judge.judge([Item("first", "", "This is the first text.")], {}))

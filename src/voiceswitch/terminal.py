@@ -1,0 +1,49 @@
+"""Showing text and progress safely. Python users and the commands get the same progress bars."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+
+stdout = Console(highlight=False, markup=False, emoji=False)
+stderr = Console(highlight=False, markup=False, emoji=False, stderr=True)
+
+# Control characters but for tab and line feed, and the marks that reverse the order of text.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out."""
+    return _CONTROL.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
+
+
+@contextmanager
+def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
+    """Give `advance(done, tokens=0)`. Off a terminal there is no bar."""
+    from rich import progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=20),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[speed]}"),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with progress.Progress(
+        *columns,
+        console=stderr,
+        disable=not (stderr.is_terminal or stderr.is_jupyter),
+        refresh_per_second=2,
+        speed_estimate_period=120,
+    ) as bar:
+        task = bar.add_task(printable(description), total=total, speed="")
+        sampled = 0
+
+        def advance(done: int, tokens: int = 0) -> None:
+            nonlocal sampled
+            sampled += tokens
+            elapsed = bar.tasks[0].elapsed
+            bar.update(task, advance=done, speed=f"{sampled / elapsed:,.0f} tokens/s" if sampled and elapsed else "")
+
+        yield advance
