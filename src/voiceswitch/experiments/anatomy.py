@@ -43,7 +43,9 @@ _PARTS = {
 
 
 def rungs(results: Results) -> list[Condition]:
-    return [*LADDER, results.template, *(own.condition(name) for name, own in results.settings.formats.items())]
+    """Both sets of weights get the study's own template, with the user's system prompt if there is one."""
+    ladder = [rung._replace(format=results.template.format) if rung.format == TEMPLATE else rung for rung in LADDER]
+    return [*ladder, results.template, *(own.condition(name) for name, own in results.settings.formats.items())]
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:

@@ -8,7 +8,7 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Kept, Need, Results, remembered, sound
 from voiceswitch.experiments.common.directions import keep_folds, unpacked
-from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
+from voiceswitch.experiments.common.levers import Lever, disclaimer_lever, still_choosing, study_layer
 from voiceswitch.experiments.common.rates import effect, number
 from voiceswitch.experiments.common.showing import (
     INTERVALS,
@@ -40,8 +40,7 @@ def shifts(results: Results) -> tuple[pd.DataFrame, list[Reading]]:
 @remembered
 def shift_lever(results: Results) -> Lever | None:
     """The mean shift at the layer that the study steers."""
-    main, (rows, readings) = disclaimer_lever(results), shifts(results)
-    layer = main.layer if main else results.model.middle_layer
+    layer, (rows, readings) = study_layer(results), shifts(results)
 
     def make() -> Kept | None:
         if not (found := results.arrays(readings)):
@@ -55,7 +54,7 @@ def shift_lever(results: Results) -> Lever | None:
             rows["prompt_id"].to_numpy(),
         )
 
-    kept = results.keep(f"direction/shift/{layer}", make) if results.steered else None
+    kept = results.keep(f"direction/shift/{layer}", make) if results.steered and not still_choosing(results) else None
     return Lever(results, unpacked(results, "shift", layer, kept, []), 1, results.focus) if kept else None
 
 

@@ -157,13 +157,19 @@ def fit(results: Results, voice: str, layer: int, method: str = "means") -> Fit:
             "examples_without": int((~has_voice).sum()),
             "calibration": [round(float(projections[side].mean()), 4) for side in (~has_voice, has_voice)],
         }
-        return keep_folds(facts, vector, estimate, rows["prompt_id"].to_numpy())
+        kept, prompts = keep_folds(facts, vector, estimate, rows["prompt_id"].to_numpy()), rows["prompt_id"].nunique()
+        # Without its fold, a prompt would be steered with a direction that came from it alone.
+        leaks = results.settings.fit == "held_out" and prompts > 1 and len(kept.facts["held_out"]) < prompts
+        return None if leaks else kept
 
     name = voice if method == "means" else f"{voice}_{method}"
     if kept := results.keep(f"direction/{name}/{layer}", make):
         return unpacked(results, name, layer, kept, needs)
-    settled = found.rows is not None and (estimate is not None or not any(isinstance(n, Reading) for n in needs))
-    return Fit(name, needs, why=f"the {method} estimator finds no contrast in these examples" if settled else found.why)
+    if found.rows is None or results.arrays([need for need in needs if isinstance(need, Reading)]) is None:
+        return Fit(name, needs, why=found.why)
+    if method == "sentences" and estimate is None:
+        return Fit(name, needs, why="the judge marked no deciding sentences")
+    return Fit(name, needs, why=f"the {method} estimator finds a contrast in fewer than two prompts")
 
 
 def keep_folds(facts: dict[str, Any], vector: np.ndarray, estimate: Estimator, prompts: np.ndarray) -> Kept:

@@ -8,8 +8,8 @@ import numpy as np
 
 from voiceswitch.direction import Steer
 from voiceswitch.experiments.common.arms import Arm, Kept, Need, Results, remembered
-from voiceswitch.experiments.common.directions import Fit, fit
-from voiceswitch.experiments.common.rates import excess_degenerate, trial_rate
+from voiceswitch.experiments.common.directions import WAITING, Fit, fit
+from voiceswitch.experiments.common.rates import effect, excess_degenerate
 from voiceswitch.formats import Condition
 from voiceswitch.prompt import Prompt
 
@@ -36,8 +36,9 @@ class Lever:
 
     @property
     def layer(self) -> int:
+        """Of a direction at several layers, the one nearest the middle."""
         assert self.fit.direction
-        return min(self.fit.direction.vectors)
+        return min(self.fit.direction.vectors, key=lambda layer: abs(layer - self.results.model.middle_layer))
 
     def using(self, other: Fit) -> "Lever":
         return replace(self, fit=other)
@@ -67,18 +68,32 @@ def disclaimer_lever(results: Results) -> Lever:
     elif settings.layer == "auto":
         lever = _at_best_layer(results, alpha)
     else:
-        layer = results.model.middle_layer if settings.layer == "middle" else settings.layer
-        lever = Lever(results, fit(results, "disclaimer", layer), alpha, results.focus)
+        lever = Lever(results, fit(results, "disclaimer", _asked_layer(results)), alpha, results.focus)
     return _at_best_alpha(lever) if lever and settings.alpha == "auto" else lever
 
 
 def voice_lever(results: Results, voice: str) -> Lever:
     """Another voice, at the disclaimer's layer and strength."""
-    main, asked = disclaimer_lever(results), results.settings.layer
-    if not results.steered or (asked == "auto" and not main):
+    main = disclaimer_lever(results)
+    if not results.steered or still_choosing(results):
         return main
-    layer = main.layer if asked == "auto" else results.model.middle_layer if asked == "middle" else asked
-    return main.using(fit(results, voice, layer))
+    return main.using(fit(results, voice, study_layer(results)))
+
+
+def still_choosing(results: Results) -> bool:
+    """Whether the layer or the strength may yet change, so that arms built on them would be wasted."""
+    main = disclaimer_lever(results)
+    return "auto" in (results.settings.layer, results.settings.alpha) and not main and main.fit.why == WAITING
+
+
+def study_layer(results: Results) -> int:
+    main = disclaimer_lever(results)
+    return main.layer if main else _asked_layer(results)
+
+
+def _asked_layer(results: Results) -> int:
+    asked = results.settings.layer
+    return asked if isinstance(asked, int) else results.model.middle_layer
 
 
 def _at_best_layer(results: Results, alpha: float) -> Lever:
@@ -117,11 +132,9 @@ def _choose(what: str, options: dict[Any, Lever]) -> tuple[list[Arm], Any]:
     def merit(key: Any) -> tuple[float, float]:
         added, subtracted = (results.rows(arm) for arm in tried[key])
         broken = max(excess_degenerate(rows, results.rows(reference)) for rows in (added, subtracted))
-        high, low = (trial_rate(rows, "disclaimer") for rows in (added, subtracted))
-        return (
-            -broken if broken > results.settings.degenerate_margin else 0,
-            high.value - low.value if high and low else -1,
-        )
+        # The weaker of the two rates, or silencing the model would pass for steering it.
+        gap = min(each.value if each else -1 for each in effect(added, subtracted, "disclaimer").estimates)
+        return -broken if broken > results.settings.degenerate_margin else 0, gap
 
     def make() -> Kept | None:
         return Kept({"best": max(options, key=merit)}, {}) if results.done(arms) else None
