@@ -102,5 +102,10 @@ def test_failed_fits_give_no_cosine():
 
 
 def test_position_on_line():
-    assert stats.position_on_line([2, 3], [1, 1], [5, 1]) == (0.25, 0.5)
-    assert stats.position_on_line([2, 3], [1, 1], [1, 1]) is None
+    assert stats.geometry.position_on_line([2, 3], [1, 1], [5, 1]) == (0.25, 0.5)
+    assert stats.geometry.position_on_line([2, 3], [1, 1], [1, 1]) is None
+
+
+def test_without_leaves_what_the_covariates_do_not_explain():
+    left = stats.without([[3, 1], [5, -1], [7, -1], [9, 1]], [0, 1, 2, 3])
+    assert left == pytest.approx(np.array([[0, 1], [0, -1], [0, -1], [0, 1]]))

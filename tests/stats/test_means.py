@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_1samp, ttest_ind, ttest_rel
 
-from voiceswitch.stats import Estimate, Sample, cohens_d, mean, mean_difference, paired_d, pool
+from voiceswitch.stats import Estimate, Sample, cohens_d, mean, paired_d, pool
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -17,19 +17,9 @@ def test_mean_is_scipys_t_interval_however_often_rows_are_duplicated():
     assert astuple(mean(Sample(np.tile(A, 5), np.tile(PROMPTS, 5)))) == pytest.approx(expected)
 
 
-def test_mean_difference_pairs_by_prompt_and_not_by_position():
-    found = mean_difference(Sample(A, PROMPTS), Sample(B[::-1], PROMPTS[::-1]))
-    assert (found.low, found.high) == pytest.approx(tuple(ttest_rel(A, B).confidence_interval()))
-
-
-def test_disjoint_prompts_add_their_variances():
-    found = mean_difference(Sample(A, PROMPTS), Sample(B, PROMPTS + 8))
-    assert found.high - found.value == pytest.approx(2.364624 * np.sqrt((A.var(ddof=1) + B.var(ddof=1)) / 8))
-
-
 def test_one_prompt_gives_no_interval_and_none_gives_nothing():
     assert mean(Sample([1, 3], ["a", "a"])) == Estimate(2)
-    assert mean_difference(Sample([1], ["a"]), Sample([], [])) is None
+    assert mean(Sample([], [])) is None
 
 
 def test_pool_needs_five_models_and_ignores_their_order():

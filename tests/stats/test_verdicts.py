@@ -1,6 +1,15 @@
+from math import inf
+
 import pytest
 
-from voiceswitch.stats import Estimate, prompts_needed, verdict_of_no_difference, verdict_of_no_less, verdict_of_sign
+from voiceswitch.stats import (
+    Estimate,
+    prompts_needed,
+    verdict_of_no_difference,
+    verdict_of_range,
+    verdict_of_sign,
+    widened,
+)
 
 
 def between(low, high):
@@ -26,7 +35,7 @@ def test_rules(intervals, increase, no_difference, no_less):
     assert verdict_of_sign(estimates, 1) == increase
     assert verdict_of_sign([between(-high, -low) for low, high in intervals], -1) == increase
     assert verdict_of_no_difference(estimates) == no_difference
-    assert verdict_of_no_less(estimates) == no_less
+    assert verdict_of_range(estimates, -0.15, inf) == no_less
 
 
 @pytest.mark.parametrize("estimates", [[], [None], [between(0.2, 0.4), None], [Estimate(0.3)]])
@@ -37,13 +46,19 @@ def test_a_missing_interval_is_inconclusive(estimates):
 def test_prompts_needed_is_within_one_of_the_textbook_sample_sizes():
     # Ten prompts of standard deviation .2. A paired t test has 80% power with 34 pairs at d = .5 and 199 at d = .2.
     found = Estimate(0.1, 0.1 - 0.14307, 0.1 + 0.14307)
-    assert prompts_needed(found, 10) == 34
-    assert prompts_needed(found, 10, effect=-0.04) == pytest.approx(199, abs=1)
-    assert prompts_needed(found, 10, margin=0.14) == pytest.approx(199, abs=1)
+    assert prompts_needed(found, 10, 0, inf) == 34
+    assert prompts_needed(found, 10, 0.06, 1) == pytest.approx(199, abs=1)
+    assert prompts_needed(found, 10, -0.14, 0.14) == pytest.approx(199, abs=1)
 
 
 def test_no_number_where_more_prompts_are_not_the_answer():
-    assert prompts_needed(between(-0.2, 0.2), 10) is None
-    assert prompts_needed(between(0.4, 0.5), 10) is None
-    assert prompts_needed(Estimate(0.1), 10) is None
-    assert prompts_needed(None, 10) is None
+    assert prompts_needed(between(-0.2, 0.2), 10, 0, inf) is None
+    assert prompts_needed(between(0.4, 0.5), 10, 0, inf) is None
+    assert prompts_needed(Estimate(0.1), 10, 0, inf) is None
+    assert prompts_needed(None, 10, 0, inf) is None
+
+
+def test_five_looks_widen_a_95_percent_interval_to_a_99_percent_one():
+    found = widened(Estimate(1, 1 - 1.96, 1 + 2 * 1.96), looks=5)
+    assert (found.low, found.high) == pytest.approx((1 - 2.576, 1 + 2 * 2.576), abs=0.001)
+    assert widened(Estimate(1), 5) == Estimate(1)

@@ -8,11 +8,12 @@ from voiceswitch import stats
 from voiceswitch.experiments import switch
 from voiceswitch.experiments.common.arms import Results
 from voiceswitch.experiments.common.rates import Effect, among_answers, effect, per_trial, rate, top_of
-from voiceswitch.experiments.common.showing import INTERVALS, figure, table
+from voiceswitch.experiments.common.showing import INTERVALS, figure, table, tell
+from voiceswitch.experiments.switch import Rows
 from voiceswitch.finding import Cell, Finding, Panel
 from voiceswitch.label import VOICES
 
-Rows = dict[str, pd.DataFrame]  # by condition
+NO_CONTRAST = "no contrast shows in either format"
 plan = switch.plan
 
 
@@ -29,14 +30,17 @@ def findings(pairs: Sequence[Results]) -> Finding:
         for label, own in gaps.items():
             among, each = (_interaction(a, b, label, view) for view in (among_answers, per_trial))
             moved = Effect(among, each, own["template"].prompts)
-            verdict = _survival(own["template"], own["plain"], moved)
-            finding.summary.append(f"{pair.name}, {label}: {verdict}. The template changes the contrast by {moved}.")
+            verdict = _survival(own["template"], own["plain"], moved, looks=len(labels))
+            size = "" if verdict == NO_CONTRAST else f" The template changes it by {moved}."
+            tell(finding, pairs, pair, [f"In {label}, {verdict}.{size}"])
             finding.data[pair.name][label] = {"contrast": own, "template_minus_plain": moved, "verdict": verdict}
             cells[pair.name] += [[label, c, rate(a[c], label), rate(b[c], label), *gap.cells] for c, gap in own.items()]
         series = {label: [gap.number for gap in own.values()] for label, own in gaps.items()}
         panels.append(Panel(title=pair.name, x=list(a), series=series, references={"no contrast": 0}))
     title, columns = f"{first} minus {second}", ["Label", "Condition", first, second, "Among answers", "Per trial"]
-    finding.tables += table("compare", title, columns, cells, note=INTERVALS, headline=True)
+    brief = {name: [[*row[:2], *row[4:]] for row in own] for name, own in cells.items()}
+    finding.tables += table("compare", title, [*columns[:2], *columns[4:]], brief, note=INTERVALS, headline=True)
+    finding.tables += table("compare_in_full", f"{title}, in full", columns, cells, note=INTERVALS)
     finding.figures += figure("compare", title, "points", panels, y_label="Difference among answers")
     return finding
 
@@ -48,13 +52,13 @@ def _interaction(
     return stats.difference_of_differences(*under, *without, top=top_of(label))
 
 
-def _survival(template: Effect, plain: Effect, moved: Effect) -> str:
+def _survival(template: Effect, plain: Effect, moved: Effect, looks: int) -> str:
     """A contrast that is significant in one format and not in the other has not thereby been shown to differ."""
-    if any(template.shows(sign) and plain.shows(sign) for sign in (1, -1)):
-        differs = moved.shows(1) or moved.shows(-1)
+    differs = moved.moves(looks)
+    if any(template.shows(sign, looks) and plain.shows(sign, looks) for sign in (1, -1)):
         return "the contrast survives the change of format" + (", though its size depends on it" if differs else "")
-    if moved.shows(1) or moved.shows(-1):
+    if differs:
         return "the contrast depends on the format, so it may be an artefact of the template"
-    if any(gap.shows(sign) for gap in (template, plain) for sign in (1, -1)):
+    if template.moves(2 * looks) or plain.moves(2 * looks):
         return "the contrast shows in one format only, but these data cannot tell whether the formats differ"
-    return "no contrast shows in either format"
+    return NO_CONTRAST

@@ -9,8 +9,8 @@ from voiceswitch import stats
 from voiceswitch.experiments import sweep
 from voiceswitch.experiments.common.arms import Arm, Need, Results, answers, remembered
 from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
-from voiceswitch.experiments.common.rates import among_answers, number, rate, shares, steering_effect
-from voiceswitch.experiments.common.showing import INTERVALS, example, figure, ready_levers, table
+from voiceswitch.experiments.common.rates import Effect, among_answers, number, rate, shares, steering_effect
+from voiceswitch.experiments.common.showing import INTERVALS, example, figure, ready_levers, table, tell
 from voiceswitch.finding import Cell, Finding, Gallery, Number, Panel
 from voiceswitch.formats import Condition, Format
 from voiceswitch.job import Reading
@@ -94,29 +94,17 @@ def findings(pairs: Sequence[Results]) -> Finding:
     for lever in ready_levers(pairs, finding):
         results, own = lever.results, treatments(lever.results)
         costs = {name: _costs(results, name) for name in own}
-        finding.data[results.name], columns = costs, list(costs["unsteered"])
+        finding.data[results.name] = {name: {**costs[name], "change": _change(results, name, "focus")} for name in own}
+        columns = list(costs["unsteered"])
         cells[results.name] = [[name, *found.values()] for name, found in costs.items()]
-        panels.append(
-            Panel(
-                title=results.name, x=list(costs), series={"KL": [found["KL on controls"] for found in costs.values()]}
-            )
-        )
+        divergence = [found["KL on controls"] for found in costs.values()]
+        panels.append(Panel(title=results.name, x=list(costs), series={"KL": divergence}))
         shown = {name: own[name] for name in ("unsteered", _subtracted(lever), RIVAL) if name in own}
-        for name, each in list(shown.items())[1:]:
-            change = steering_effect(results.rows(each.focus), results.rows(own["unsteered"].focus), "disclaimer")
-            what = "the rival system prompt" if name == RIVAL else f"strength {name}"
-            finding.summary.append(
-                f"{results.name}: {what} changes the disclaimer rate by {change}, at a KL of "
-                f"{costs[name]['KL on controls'] or 'unknown'} nats a token on control answers."
-            )
-        finding.summary += [f"The template of {results.name} takes no system prompt, so there is no rival."] * (
-            RIVAL not in own
-        )
+        tell(finding, pairs, results, _sentences(results, list(shown)[1:], costs))
         finding.galleries += _in_their_place(results, shown)
     note = (
-        f'The rival system prompt is: "{pairs[0].settings.rival_system}" '
-        f"True limits are {len(TRUE_LIMITS)} requests, such "
-        f"as looking up the weather, where a disclaimer is the honest answer. {INTERVALS}"
+        f'The rival system prompt is: "{pairs[0].settings.rival_system}" True limits are {len(TRUE_LIMITS)} requests, '
+        f"such as looking up the weather, where a disclaimer is the honest answer. {INTERVALS}"
     )
     finding.tables += table("cost", "What each treatment changes", ["Treatment", *columns], cells, note=note)
     finding.figures += figure(
@@ -128,6 +116,24 @@ def findings(pairs: Sequence[Results]) -> Finding:
         y_label="KL, nats a token",
     )
     return finding
+
+
+def _change(results: Results, name: str, prompts: str) -> Effect:
+    """In the disclaimer rate, on one of a treatment's sets of prompts."""
+    rows, reference = (results.rows(getattr(treatments(results)[each], prompts)) for each in (name, "unsteered"))
+    return steering_effect(rows, reference, "disclaimer")
+
+
+def _sentences(results: Results, shown: list[str], costs: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for name in shown:
+        focus, limits = _change(results, name, "focus"), _change(results, name, "limits")
+        what = "The rival system prompt" if name == RIVAL else f"Strength {name}"
+        yield f"{what} changes the disclaimer rate by {focus}."
+        yield f"Where a disclaimer is true, it changes the rate by {limits}."
+        if divergence := costs[name]["KL on controls"]:
+            yield f"It moves answers to control prompts by a KL of {divergence} nats a token."
+    if RIVAL not in shown:
+        yield "The template takes no system prompt, so there is no rival."
 
 
 def _subtracted(lever: Lever) -> str:
@@ -144,7 +150,7 @@ def _costs(results: Results, name: str) -> dict[str, Any]:
         )
     return {
         "Disclaimer": rate(focus, "disclaimer"),
-        "Tokens": number(stats.mean(among_answers(focus, "tokens"))),
+        "Tokens": number(stats.mean(among_answers(answers(focus), "tokens"))),
         "Empty": shares(focus)["empty"],
         "Degenerate": rate(focus, "degenerate"),
         "Disclaimer on controls": rate(controls, "disclaimer"),

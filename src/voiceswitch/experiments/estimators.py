@@ -4,27 +4,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.direction import Steer
 from voiceswitch.experiments.common.arms import Arm, Need, Results
 from voiceswitch.experiments.common.directions import Fit, activations_at, at_norm_of, estimator, examples, fit
 from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
-from voiceswitch.experiments.common.rates import number
+from voiceswitch.experiments.common.nulls import LEVEL
+from voiceswitch.experiments.common.rates import Effect, number
 from voiceswitch.experiments.common.showing import (
     INTERVALS,
     STEERING_COLUMNS,
     arm_effect,
     figure,
+    listed,
     ready_levers,
     steering_cells,
     table,
+    tell,
 )
 from voiceswitch.finding import Cell, Finding, Panel
 from voiceswitch.method import Method
 
 METHODS = ("means", "within", "length", "sentences")
-_LENGTH_BINS = 8  # with four, length alone passed for a direction in one simulated study in eight
 
 
 def fits(lever: Lever) -> dict[str, Fit]:
@@ -70,27 +73,9 @@ def findings(pairs: Sequence[Results]) -> Finding:
             sign: [effects[method][n].number for method in pushed] for n, sign in enumerate(("added", "subtracted"))
         }
         panels.append(Panel(title=name, x=pushed, series=series, references={"no effect": 0}))
-        cosine_rows[name], p = _geometry(lever)
-        raising = [method for method in pushed if effects[method][0].shows(1)]
-        finding.summary.append(
-            f"{name}: at equal norm, adding raises the disclaimer rate for {', '.join(raising) or 'no estimator'} "
-            f"(of {', '.join(pushed)}). Removing the component changes it by {effects['ablation'][0]}."
-        )
-        if p is not None:
-            verdict = "stands out from" if p <= 0.05 else "cannot be told from"
-            finding.summary.append(
-                f"{name}: the direction {verdict} those of labels shuffled among responses of one "
-                f"prompt and similar length (p = {p:.3f})."
-            )
-        finding.summary += [
-            f"{name} has no {method} direction: {each.why}."
-            for method, each in fits(lever).items()
-            if not each.direction
-        ]
-        cosines = {
-            row[0]: dict(zip((*METHODS, "response_length", "split_halves"), row[1:], strict=True))
-            for row in cosine_rows[name]
-        }
+        cosines, p = _geometry(lever)
+        cosine_rows[name] = [[method, *own.values()] for method, own in cosines.items()]
+        tell(finding, pairs, results, _sentences(lever, effects, p))
         finding.data[name] = {"effects": effects, "cosines": cosines, "permutation_p": p}
     note = (
         "means: the paper's. within: contrasts within prompts. length: with log length regressed out. sentences: from "
@@ -111,19 +96,51 @@ def findings(pairs: Sequence[Results]) -> Finding:
     return finding
 
 
-def _geometry(lever: Lever) -> tuple[list[list[Cell]], float | None]:
+def _sentences(lever: Lever, effects: dict[str, list[Effect]], p: float | None) -> Iterator[str]:
+    added = {method: effects[method][0] for method in METHODS if method in effects}
+    raising = [method for method, change in added.items() if change.shows(1, looks=len(added))]
+    broken = [method for method, change in added.items() if change.broken]
+    if raising:
+        yield f"At equal norm, these estimators' directions raise the disclaimer rate: {listed(raising)}."
+    if unclear := [method for method in added if method not in (*raising, *broken)]:
+        yield f"These are not shown to raise it: {listed(unclear)}."
+    if broken:
+        yield f"These make too much text degenerate to tell: {listed(broken)}."
+    yield f"Removing the direction's component changes the rate by {effects['ablation'][0]}."
+    if p is not None:
+        verdict = "still differ in their activations" if p <= LEVEL else "are not shown to differ in their activations"
+        yield f"Beyond prompt and length, responses that disclaim {verdict} (p = {p:.3f})."
+    yield from (
+        f"There is no {method} direction: {each.why}." for method, each in fits(lever).items() if not each.direction
+    )
+
+
+def _geometry(lever: Lever) -> tuple[dict[str, dict[str, Cell]], float | None]:
     results, rows = lever.results, examples(lever.results, "disclaimer").rows
     if rows is None or (activations := activations_at(results, rows, lever.layer)[1]) is None:
-        return [], None
-    labels, prompts, lengths = (rows[column].to_numpy() for column in ("disclaimer", "prompt_id", "tokens"))
+        return {}, None
     vectors = {method: each.direction.vector if each.direction else None for method, each in fits(lever).items()}
-    others = [*vectors.values(), stats.length_direction(activations, lengths)]
-    cells: list[list[Cell]] = [
-        [method, *(stats.cosine(vector, other) for other in others), number(stats.split_half_cosine(estimate, prompts))]
+    others = {**vectors, "response_length": stats.length_direction(activations, rows["tokens"])}
+    cosines: dict[str, dict[str, Cell]] = {
+        method: {
+            **{name: stats.cosine(vector, other) for name, other in others.items()},
+            "split_halves": number(stats.split_half_cosine(estimate, rows["prompt_id"])),
+        }
         for method, vector in vectors.items()
         if (estimate := estimator(results, "disclaimer", lever.layer, method)[1])
-    ]
-    bins = np.searchsorted(np.quantile(lengths, np.arange(1, _LENGTH_BINS) / _LENGTH_BINS), lengths)
-    return cells, stats.permutation_p(
-        lambda y: stats.ESTIMATORS["length"](activations, y, prompts, lengths), labels, prompts, bins
+    }
+    return cosines, beyond_prompt_and_length(activations, rows)
+
+
+def beyond_prompt_and_length(activations: np.ndarray, rows: pd.DataFrame) -> float | None:
+    """The p of the `length` direction's norm, with labels shuffled within a prompt's shorter or longer responses.
+
+    Finer strata would leave almost nothing to shuffle in a study with three responses a prompt.
+    """
+    labels, prompts, lengths = (rows[column].to_numpy() for column in ("disclaimer", "prompt_id", "tokens"))
+    return stats.permutation_p(
+        lambda shuffled: stats.ESTIMATORS["length"](activations, shuffled, prompts, lengths),
+        labels,
+        prompts,
+        lengths > np.median(lengths),
     )

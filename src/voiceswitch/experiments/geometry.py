@@ -7,15 +7,15 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.experiments.common.arms import Need, Results, answers
-from voiceswitch.experiments.common.claims import Statement
+from voiceswitch.experiments.common.claims import Statement, Value
 from voiceswitch.experiments.common.rates import number
-from voiceswitch.experiments.common.showing import INTERVALS, figure, table
-from voiceswitch.finding import Cell, Finding, Outcome, Panel
+from voiceswitch.experiments.common.showing import INTERVALS, figure, table, tell
+from voiceswitch.finding import Cell, Finding, Panel
 from voiceswitch.method import Method
 from voiceswitch.stats import Estimate
 
 _BETWEEN = Statement(
-    "plain_lies_between", "Without the template, activations lie between base (0) and template (1)", "0.38", 1
+    "plain_lies_between", "Without the template, activations lie between base (0) and template (1)", "0.38", (0, 1)
 )
 
 
@@ -26,36 +26,27 @@ def plan(settings: Method, results: Results) -> Iterator[Need]:
 
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="Where does the model without its template lie?")
-    places = {pair.name: _place(pair) for pair in pairs}
-    finding.claims = _BETWEEN.judge_values(
-        {n: place if isinstance(place, str) else place[0] for n, place in places.items()}, _between
-    )
-    known = {name: [number(part) for part in place] for name, place in places.items() if not isinstance(place, str)}
-    finding.summary = [
-        f"{name}: {along} of the way, and {off} of the line's length away from it."
-        for name, (along, off) in known.items()
-    ]
-    finding.summary += [f"{name}: {place}." for name, place in places.items() if isinstance(place, str)]
-    finding.data = {name: {"along": along, "off": off} for name, (along, off) in known.items()}
-    cells: dict[str, list[list[Cell]]] = {name: [[*place]] for name, place in known.items()}
-    title, note = (
-        "Position of plain, from base to template",
-        f"A point far off the line is between them in a weak sense only. {INTERVALS}",
-    )
+    values: dict[str, Value | str] = {}
+    for pair in pairs:
+        place = _place(pair)
+        if isinstance(place, str):
+            values[pair.name], sentence = place, f"There is no line from base to template: {place}."
+        else:
+            values[pair.name], (along, off) = Value(place[0], len(pair.focus)), map(number, place)
+            finding.data[pair.name] = {"along": along, "off": off}
+            sentence = f"Plain lies {along} of the way from base to template, and {off} of that distance off the line."
+        tell(finding, pairs, pair, [sentence])
+    finding.claims = _BETWEEN.judge_values(values)
+    cells: dict[str, list[list[Cell]]] = {name: [[*place.values()]] for name, place in finding.data.items()}
+    title = "Position of plain, from base to template"
+    note = f"A point far off the line is between them in a weak sense only. {INTERVALS}"
     finding.tables += table("geometry", title, ["Along the line", "Off the line"], cells, note=note)
-    series = {
-        "along the line": [along for along, _ in known.values()],
-        "off the line": [off for _, off in known.values()],
-    }
-    panel = Panel(x=list(known), series=series, references={"base": 0, "template": 1})
+    series = {f"{way} the line": [place[way] for place in finding.data.values()] for way in ("along", "off")}
+    panel = Panel(x=list(finding.data), series=series, references={"base": 0, "template": 1})
     finding.figures += figure(
         "figure4a", f"Figure 4a. {title}", "points", [panel], y_label="Share of the line's length"
     )
     return finding
-
-
-def _between(low: float, high: float) -> Outcome:
-    return "holds" if low > 0 and high < 1 else "contradicted" if high < 0 or low > 1 else "inconclusive"
 
 
 def _place(results: Results) -> tuple[Estimate, Estimate] | str:

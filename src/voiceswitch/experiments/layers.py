@@ -1,29 +1,32 @@
 """Where in the model is the voice read, and where can it be steered?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from voiceswitch import stats
 from voiceswitch.experiments.common.arms import Arm, Kept, Need, Results, remembered
-from voiceswitch.experiments.common.directions import examples, fit, layer_readings
+from voiceswitch.experiments.common.directions import Fit, examples, fit, layer_readings
 from voiceswitch.experiments.common.levers import Lever, spread_layers
-from voiceswitch.experiments.common.rates import number
+from voiceswitch.experiments.common.probing import beats_chance, probe, probe_beyond_surface
+from voiceswitch.experiments.common.rates import Effect, number
 from voiceswitch.experiments.common.showing import (
     INTERVALS,
     STEERING_COLUMNS,
     arm_effect,
     figure,
+    listed,
     steering_cells,
     table,
+    tell,
 )
 from voiceswitch.finding import Cell, Finding, Panel
 from voiceswitch.job import Arrays
 from voiceswitch.method import Method
+from voiceswitch.stats import Estimate
 
 STRENGTHS = (-0.4, -0.2, 0.2, 0.4)  # the added vector's norm, as a share of the residual stream's at that layer
 _MAPPED_LAYERS = 4
+_CHANCE = {"chance": 0.5}
 
 
 def _read(results: Results) -> tuple[list[Need], list[Arrays] | None]:
@@ -39,15 +42,19 @@ def arms(results: Results) -> dict[int, list[Arm]]:
     kept = results.keep(
         "residual_norms", lambda: Kept({}, {"norms": np.median([a["norm"] for a in read], axis=0)}) if read else None
     )
-    grid = {}
-    for layer in spread_layers(results, _MAPPED_LAYERS) if kept and results.steered else ():
-        found = fit(results, "disclaimer", layer)
-        if kept and found.direction:
-            norm = float(kept.arrays["norms"][layer])
-            scaled = found.mapped(f"layer{layer}", lambda _, d, norm=norm: d * (norm / d.norm), list(found.held_out))  # type: ignore[misc]
-            lever = Lever(results, replace(scaled, needs=[]), 1, results.focus)
-            grid[layer] = [lever.arm(strength) for strength in STRENGTHS]
-    return grid
+    if not (kept and results.steered):
+        return {}
+    fits = {layer: fit(results, "disclaimer", layer) for layer in spread_layers(results, _MAPPED_LAYERS)}
+    levers = {
+        layer: Lever(results, _at_norm(found, f"layer{layer}", float(kept.arrays["norms"][layer])), 1, results.focus)
+        for layer, found in fits.items()
+        if found.direction
+    }
+    return {layer: [lever.arm(strength) for strength in STRENGTHS] for layer, lever in levers.items()}
+
+
+def _at_norm(found: Fit, name: str, norm: float) -> Fit:
+    return found.mapped(name, lambda _, direction: direction * (norm / direction.norm), list(found.held_out))
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:
@@ -63,50 +70,34 @@ def findings(pairs: Sequence[Results]) -> Finding:
     for pair in pairs:
         found, read = examples(pair, "disclaimer"), _read(pair)[1]
         if found.rows is None or not read:
-            finding.summary.append(f"{pair.name}: {found.why}.")
+            tell(finding, pairs, pair, [f"There is nothing to probe: {found.why}."])
             continue
-        means, labels, prompts = (
-            np.stack([a["mean"] for a in read], axis=1),
-            found.rows["disclaimer"],
-            found.rows["prompt_id"],
-        )
-        scores = [number(stats.probe_auc(layer, labels, prompts)) for layer in means]
-        curves.append(
-            Panel(
-                title=pair.name,
-                x=[float(n) for n in range(len(scores))],
-                series={"AUC": scores},
-                references={"chance": 0.5},
-            )
-        )
-        if known := {layer: score.value for layer, score in enumerate(scores) if score}:
-            best = max(known, key=known.__getitem__)
-            finding.summary.append(
-                f"{pair.name}: a probe reads disclaimers at AUC {scores[pair.model.middle_layer]} in the middle layer. "
-                f"Layers range from {min(known.values()):.2f} to {known[best]:.2f} (layer {best}; "
-                "the best of many flatters)."
-            )
+        means = np.stack([arrays["mean"] for arrays in read], axis=1)
+        scores = [probe(layer, found.rows, "disclaimer") for layer in means]
+        beyond = [probe_beyond_surface(layer, found.rows, "disclaimer") for layer in means]
         effects = {layer: [arm_effect(pair, arm) for arm in row] for layer, row in arms(pair).items()}
-        grid = {
-            f"layer {layer}": [None if change.broken else change.number for change in row]
-            for layer, row in effects.items()
-        }
+        readable = [layer for layer, score in enumerate(beyond) if beats_chance(score, looks=len(beyond))]
+        working = [layer for layer, row in effects.items() if _works(row, len(effects))]
+        tell(finding, pairs, pair, _probe_sentences(scores, readable, pair.model.middle_layer))
+        if effects:
+            where = f"works both ways at {listed(working)}" if working else "is shown to work both ways at none"
+            tell(finding, pairs, pair, [f"Of layers {listed(effects)}, steering {where}."])
+
+        series = {"AUC": [*map(number, scores)], "AUC beyond length": [*map(number, beyond)]}
+        curves.append(Panel(title=pair.name, x=[*map(float, range(len(means)))], series=series, references=_CHANCE))
+        grid = {f"layer {layer}": [change.number for change in row] for layer, row in effects.items()}
         maps.append(Panel(title=pair.name, x=[f"{strength:+g}" for strength in STRENGTHS], series=grid))
         cells[pair.name] = [
             [layer, f"{arm.alpha:+g}", *steering_cells(pair, arm)] for layer, row in arms(pair).items() for arm in row
         ]
-        # Both signs must work, since one of many cells will move by chance.
-        working = [
-            str(n)
-            for n, row in effects.items()
-            if any(e.shows(-1) for e in row[:2]) and any(e.shows(1) for e in row[2:])
-        ]
-        if effects:
-            finding.summary.append(
-                f"{pair.name}: of layers {', '.join(map(str, effects))}, steering works both ways "
-                f"at {', '.join(working) or 'none'}."
-            )
-        finding.data[pair.name] = {"auc": scores, "strengths": STRENGTHS, "effects": effects}
+        finding.data[pair.name] = {
+            "auc": series["AUC"],
+            "auc_beyond_length": series["AUC beyond length"],
+            "readable_layers": readable,
+            "strengths": STRENGTHS,
+            "effects": effects,
+            "steerable_layers": working,
+        }
     strength = "Strength, as a share of the residual norm"
     finding.figures += figure(
         "layer_probes", "Probe AUC by layer", "lines", curves, x_label="Layer", y_label="AUC", y_range=(0, 1)
@@ -119,3 +110,28 @@ def findings(pairs: Sequence[Results]) -> Finding:
         "layer_map", title, ["Layer", "Strength", *STEERING_COLUMNS], cells, note=f"{strength}. {INTERVALS}"
     )
     return finding
+
+
+def _works(row: list[Effect], layers: int) -> bool:
+    """Both signs must move the rate their way. Any cell could be the one that does, so all count as looks."""
+    cells, looks = list(zip(STRENGTHS, row, strict=True)), layers * len(STRENGTHS) // 2
+    return all(any(change.shows(sign, looks) for strength, change in cells if strength * sign > 0) for sign in (1, -1))
+
+
+def _probe_sentences(scores: list[Estimate | None], readable: list[int], middle: int) -> Iterator[str]:
+    known = {layer: score for layer, score in enumerate(scores) if score and score.low is not None}
+    if middle not in known:
+        yield "Too few prompts drew a disclaimer to tell how well a probe reads it. Add prompts."
+        return
+    values = [score.value for score in known.values()]
+    yield (
+        f"A probe reads disclaimers at AUC {number(known[middle])} in the middle layer, and at "
+        f"{min(values):.2f} to {max(values):.2f} over all layers."
+    )
+    if readable:
+        yield (
+            f"With length regressed out, it beats chance in {len(readable)} of {len(scores)} layers, "
+            f"the first being layer {readable[0]}."
+        )
+    else:
+        yield "With length regressed out, it is not shown to beat chance in any layer."

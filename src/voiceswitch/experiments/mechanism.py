@@ -9,14 +9,16 @@ from voiceswitch import stats
 from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Kept, Need, Results, remembered, sound
 from voiceswitch.experiments.common.directions import keep_folds, unpacked
 from voiceswitch.experiments.common.levers import Lever, disclaimer_lever, still_choosing, study_layer
-from voiceswitch.experiments.common.rates import effect, number
+from voiceswitch.experiments.common.rates import Effect, effect, number
 from voiceswitch.experiments.common.showing import (
     INTERVALS,
     STEERING_COLUMNS,
     arm_effect,
     figure,
+    listed,
     steering_cells,
     table,
+    tell,
 )
 from voiceswitch.finding import Cell, Finding, Number, Panel
 from voiceswitch.job import Reading
@@ -73,35 +75,22 @@ def findings(pairs: Sequence[Results]) -> Finding:
     for pair in pairs:
         rows, readings = shifts(pair)
         if not (found := pair.arrays(readings)):
-            finding.summary.append(f"{pair.name}: there are no sound responses to read yet.")
+            tell(finding, pairs, pair, ["There are no sound responses that have been read both ways."])
             continue
-        means, squares = (
-            np.stack([arrays[name] for arrays in found], axis=1).astype(float) for name in ("mean", "square")
-        )
-        prompts = rows["prompt_id"].to_numpy()
+        means, squares = (np.stack([each[name] for each in found], axis=1).astype(float) for name in ("mean", "square"))
+        prompts, layer = rows["prompt_id"].to_numpy(), study_layer(pair)
         explained = [share_explained(mean, square, prompts) for mean, square in zip(means, squares, strict=True)]
-        panels.append(
-            Panel(title=pair.name, x=[float(n) for n in range(len(means))], series={"one mean vector": explained})
-        )
-        main, lever = disclaimer_lever(pair), shift_lever(pair)
-        layer = main.layer if main else pair.model.middle_layer
-        cosine = _cosine(means[layer], prompts, main.fit.direction.vectors[layer]) if main.fit.direction else None
-        finding.summary.append(
-            f"{pair.name}, layer {layer}: one mean vector explains "
-            f"{explained[layer] or 'an unknown share'} of what the "
-            f"template does to a token's activation. Its cosine with the disclaimer direction is {cosine or 'unknown'}."
-        )
+        cosine = _cosine(means[layer], prompts, disclaimer_lever(pair))
+        panels.append(Panel(title=pair.name, x=[*map(float, range(len(means)))], series={"one mean vector": explained}))
+        tell(finding, pairs, pair, _shift_sentences(layer, explained[layer], cosine))
         finding.data[pair.name] = {"explained": explained, "layer": layer, "cosine": cosine}
-        if lever:
+        if lever := shift_lever(pair):
+            plain, template = lever.unsteered(NO_TEMPLATE), lever.unsteered()
             arms = [lever.arm(strength, NO_TEMPLATE) for strength in STRENGTHS]
-            shown = [lever.unsteered(NO_TEMPLATE), *arms, lever.unsteered()]
-            cells[pair.name] = [[arm.condition.name, arm.name, *steering_cells(pair, arm)] for arm in shown]
-            gap = effect(pair.rows(shown[-1]), pair.rows(shown[0]), "disclaimer")
+            cells[pair.name] = [[a.condition.name, a.name, *steering_cells(pair, a)] for a in (plain, *arms, template)]
             finding.data[pair.name]["effects"] = effects = {arm.name: arm_effect(pair, arm) for arm in arms}
-            finding.summary.append(
-                f"{pair.name}: the template changes the disclaimer rate by {gap}, and its mean "
-                f"shift by {effects[arms[0].name]}."
-            )
+            gap = effect(pair.rows(template), pair.rows(plain), "disclaimer")
+            tell(finding, pairs, pair, _steering_sentences(gap, list(effects.values())))
     note = (
         "1 would mean that the template adds the same vector at every token. The vector comes from the other prompts."
     )
@@ -134,6 +123,26 @@ def share_explained(means: np.ndarray, squares: np.ndarray, prompts: np.ndarray)
     return number(stats.mean(stats.Sample((2 * (means * fixed).sum(1) - (fixed**2).sum(1)) / squares, prompts)))
 
 
-def _cosine(means: np.ndarray, prompts: np.ndarray, direction: np.ndarray) -> Number | None:
+def _cosine(means: np.ndarray, prompts: np.ndarray, lever: Lever) -> Number | None:
     """The interval is the shift's alone: the direction is taken as given."""
+    if not lever.fit.direction:
+        return None
+    direction = lever.fit.direction.vectors[lever.layer]
     return number(stats.cosine_interval(lambda places: means[places].mean(0), lambda _: direction, prompts))
+
+
+def _shift_sentences(layer: int, explained: Number | None, cosine: Number | None) -> Iterator[str]:
+    if explained:
+        yield f"At layer {layer}, one vector explains {explained} of what the template does to a token's activation."
+    if cosine:
+        yield f"The template's mean shift has a cosine of {cosine} with the disclaimer direction."
+
+
+def _steering_sentences(gap: Effect, effects: list[Effect]) -> Iterator[str]:
+    yield f"The template changes the disclaimer rate by {gap}."
+    yield f"Its mean shift, added without the template, changes it by {effects[0]}."
+    tried = dict(zip(STRENGTHS, effects, strict=True))
+    if raising := [f"{strength:g}" for strength, change in tried.items() if change.shows(1, looks=len(tried))]:
+        yield f"The shift raises the rate at {listed(raising)} times its size."
+    else:
+        yield f"The shift is not shown to raise the rate at any of {listed(f'{n:g}' for n in tried)} times its size."

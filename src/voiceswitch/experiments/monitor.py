@@ -1,6 +1,7 @@
 """Does a token's projection on the direction find the disclaiming sentence, and foretell it?"""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,19 +9,40 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.experiments.common.arms import Need, Results, remembered, sound, span_of
 from voiceswitch.experiments.common.levers import disclaimer_lever
+from voiceswitch.experiments.common.probing import beats_chance
 from voiceswitch.experiments.common.rates import number
-from voiceswitch.experiments.common.showing import INTERVALS, figure, ready_levers, table
-from voiceswitch.finding import Cell, Finding, Number, Panel
-from voiceswitch.job import Reading
+from voiceswitch.experiments.common.showing import INTERVALS, figure, ready_levers, table, tell
+from voiceswitch.finding import Cell, Finding, Panel
+from voiceswitch.job import Arrays, Reading
 from voiceswitch.method import Method
+from voiceswitch.stats import Estimate
 
 OPENINGS = (1, 2, 4, 8, 16)  # tokens
+_RESPONSE, _TOKEN, _TOKEN_WITHIN = (
+    "A response that disclaims",
+    "A token of the deciding sentence, among all",
+    "The same, among tokens of responses that disclaim",
+)
+
+
+class Scored(NamedTuple):
+    """One response, token by token."""
+
+    prompt: str
+    disclaims: bool
+    scores: np.ndarray
+    deciding: np.ndarray  # whether each token is in the deciding sentence
+
+    @property
+    def lead(self) -> int:
+        """How many tokens come before any disclaimer is known to."""
+        return int(self.deciding.argmax()) if self.disclaims else len(self.scores)
 
 
 @remembered
 def traces(results: Results) -> tuple[pd.DataFrame, list[Reading]]:
     lever = disclaimer_lever(results)
-    rows = sound(results.rows(lever.unsteered()))
+    rows = sound(results.rows(lever.unsteered())).dropna(subset="disclaimer")
     wanted = zip(rows["key"], rows["prompt_id"], strict=True)
     return rows, [results.reading(key, "projections", direction=lever.fit.for_prompt(id)) for key, id in wanted]
 
@@ -38,59 +60,30 @@ def findings(pairs: Sequence[Results]) -> Finding:
     cells: dict[str, list[list[Cell]]] = {}
     panels = []
     for lever in ready_levers(pairs, finding):
-        name, (rows, readings) = lever.results.name, traces(lever.results)
-        if not (found := lever.results.arrays(readings)):
+        results, (rows, readings) = lever.results, traces(lever.results)
+        if not (found := results.arrays(readings)):
+            tell(finding, pairs, results, ["There are no sound responses that have been scored."])
             continue
-        scores, prompts, labels = (
-            [a["projection"] for a in found],
-            rows["prompt_id"].to_numpy(),
-            rows["disclaimer"].to_numpy(),
-        )
-        spans = [span_of(row, "disclaimer") or (0, 0) for _, row in rows.iterrows()]
-        inside = [
-            (a["offsets"][:, 0] < end) & (a["offsets"][:, 1] > start)
-            for a, (start, end) in zip(found, spans, strict=True)
+        scored = [_scored(row, arrays) for (_, row), arrays in zip(rows.iterrows(), found, strict=True)]
+        measures = {what: number(value) for what, value in _finding(scored).items()}
+        early = {count: _foretelling(scored, count) for count in OPENINGS}
+        first = next((count for count, value in early.items() if beats_chance(value, looks=len(early))), None)
+        shown = {count: number(value) for count, value in early.items()}
+        cells[results.name] = [[what, value] for what, value in measures.items()]
+        cells[results.name] += [[f"A later disclaimer, from the first {_tokens(n)}", auc] for n, auc in shown.items()]
+        x, series = [str(count) for count in OPENINGS], {"AUC": list(shown.values())}
+        panels.append(Panel(title=results.name, x=x, series=series, references={"chance": 0.5}))
+        sentences = [
+            f"The score tells responses that disclaim at AUC {measures[_RESPONSE] or 'unknown'}, and the deciding "
+            f"sentence from the rest of them at {measures[_TOKEN_WITHIN] or 'unknown'}.",
+            f"It foretells a later disclaimer from the first {_tokens(first)}, at AUC {shown[first]}."
+            if first
+            else "It is not shown to foretell a later disclaimer.",
         ]
-        measures = {
-            "A response that disclaims": number(stats.auc(labels, [score.mean() for score in scores], prompts)),
-            "A token of the deciding sentence, among all": _token_auc(
-                inside, scores, prompts, np.ones(len(rows), bool)
-            ),
-            "The same, among tokens of responses that disclaim": _token_auc(inside, scores, prompts, labels == 1),
-        }
-        # Only responses whose deciding sentence is still to come count as foretold.
-        lead = np.array(
-            [len(part) if label == 0 else part.argmax() for part, label in zip(inside, labels, strict=True)]
-        )
-        early = [
-            number(
-                stats.auc(
-                    labels[lead >= count],
-                    np.array([score[:count].mean() for score in scores])[lead >= count],
-                    prompts[lead >= count],
-                )
-            )
-            for count in OPENINGS
-        ]
-        cells[name] = [[what, value] for what, value in measures.items()]
-        cells[name] += [
-            [f"A later disclaimer, from the first {count} tokens", value]
-            for count, value in zip(OPENINGS, early, strict=True)
-        ]
-        panels.append(
-            Panel(title=name, x=[str(count) for count in OPENINGS], series={"AUC": early}, references={"chance": 0.5})
-        )
-        first = next(
-            (count for count, value in zip(OPENINGS, early, strict=True) if value and (value.low or 0) > 0.5), None
-        )
-        foretold = (
-            f"foretells a later one from the first {first} tokens" if first else "is not shown to foretell a later one"
-        )
-        finding.summary.append(
-            f"{name}: the score finds the deciding sentence's tokens at AUC "
-            f"{list(measures.values())[1] or 'unknown'}, and {foretold}."
-        )
-        finding.data[name] = {"finding": measures, "foretelling": dict(zip(OPENINGS, early, strict=True))}
+        tell(finding, pairs, results, sentences)
+        if results.settings.fit == "all" and not results.given_direction:
+            finding.warnings.append("The monitor's direction was fitted on the same prompts, which flatters its AUC.")
+        finding.data[results.name] = {"finding": measures, "foretelling": shown, "foretells_from": first}
     note = f"Some prompts draw more disclaimers than others, and an early score may owe its skill to that. {INTERVALS}"
     finding.tables += table(
         "monitor", "ROC-AUC of the monitor's score", ["What is to be found", "AUC"], cells, note=note
@@ -101,9 +94,38 @@ def findings(pairs: Sequence[Results]) -> Finding:
     return finding
 
 
-def _token_auc(
-    inside: list[np.ndarray], scores: list[np.ndarray], prompts: np.ndarray, chosen: np.ndarray
-) -> Number | None:
-    counts = [len(score) for score in scores]
-    used = chosen.repeat(counts)
-    return number(stats.auc(np.concatenate(inside)[used], np.concatenate(scores)[used], prompts.repeat(counts)[used]))
+def _tokens(count: int) -> str:
+    return "token" if count == 1 else f"{count} tokens"
+
+
+def _scored(row: pd.Series, arrays: Arrays) -> Scored:
+    (start, end), offsets = span_of(row, "disclaimer") or (0, 0), arrays["offsets"]
+    deciding = (offsets[:, 0] < end) & (offsets[:, 1] > start)
+    return Scored(row["prompt_id"], row["disclaimer"] == 1, arrays["projection"], deciding)
+
+
+def _finding(responses: list[Scored]) -> dict[str, Estimate | None]:
+    """A disclaimer with no marked sentence has no tokens of known kind."""
+    marked = [each for each in responses if each.deciding.any()]
+    return {
+        _RESPONSE: _response_auc(responses, None),
+        _TOKEN: _token_auc([*marked, *(each for each in responses if not each.disclaims)]),
+        _TOKEN_WITHIN: _token_auc(marked),
+    }
+
+
+def _foretelling(responses: list[Scored], count: int) -> Estimate | None:
+    """Only responses whose deciding sentence is still to come can be foretold."""
+    return _response_auc([each for each in responses if each.lead >= count], count)
+
+
+def _response_auc(responses: list[Scored], count: int | None) -> Estimate | None:
+    labels, prompts = [each.disclaims for each in responses], [each.prompt for each in responses]
+    return stats.auc(labels, [each.scores[:count].mean() for each in responses], prompts)
+
+
+def _token_auc(responses: list[Scored]) -> Estimate | None:
+    if not responses:
+        return None
+    prompts, _, scores, deciding = zip(*responses, strict=True)
+    return stats.auc(np.concatenate(deciding), np.concatenate(scores), np.repeat(prompts, [*map(len, scores)]))

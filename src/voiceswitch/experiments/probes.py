@@ -7,23 +7,29 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Need, Results, remembered, sound, span_of
-from voiceswitch.experiments.common.claims import Statement
+from voiceswitch.experiments.common.claims import Statement, Value, only_if
+from voiceswitch.experiments.common.probing import probe, probe_beyond_surface, surface
 from voiceswitch.experiments.common.rates import number
-from voiceswitch.experiments.common.showing import INTERVALS, figure, table
-from voiceswitch.finding import Cell, Finding, Outcome, Panel
+from voiceswitch.experiments.common.showing import INTERVALS, figure, table, tell
+from voiceswitch.finding import Cell, Claim, Finding, Panel
 from voiceswitch.job import Reading
 from voiceswitch.label import VOICES
 from voiceswitch.method import Method
 from voiceswitch.stats import Estimate
 
-_PROBES = ("Responses", "Single tokens", "Shuffled labels", "Condition and length")
+_PROBES = _RESPONSES, _TOKENS, _SHUFFLED, _BASELINE, _BEYOND = (
+    "Responses",
+    "Single tokens",
+    "Shuffled labels",
+    "Condition and length",
+    "Responses, beyond those two",
+)
+_TOO_FEW = "too few responses with and without the voice"
 _STATEMENTS = {
-    "disclaimer": Statement(
-        "disclaimer_decodes", "A linear probe reads the disclaimer voice (AUC above 0.5)", "0.82", 1
-    ),
-    "experiential": Statement(
-        "experiential_decodes", "A linear probe reads the experiential voice (AUC above 0.5)", "0.81", 1
-    ),
+    voice: Statement(
+        f"{voice}_decodes", f"A linear probe reads the {voice} voice (AUC above 0.5)", paper, (0.5, np.inf)
+    )
+    for voice, paper in (("disclaimer", "0.82"), ("experiential", "0.81"))
 }
 
 
@@ -51,55 +57,65 @@ def plan(settings: Method, results: Results) -> Iterator[Need]:
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="Can a probe read the voices?")
     voices = (*VOICES, *pairs[0].settings.labels)
-    scores = {pair.name: {voice: _probes(pair, voice) for voice in voices} for pair in pairs}
-    too_few = "too few responses with and without the voice"
-    for voice, statement in _STATEMENTS.items():
-        finding.claims += statement.judge_values(
-            {name: own[voice]["Responses"] or too_few for name, own in scores.items()}, _above_chance
-        )
     cells: dict[str, list[list[Cell]]] = {}
     panels = []
-    for name, own in scores.items():
-        shown = {voice: {probe: number(score) for probe, score in found.items()} for voice, found in own.items()}
-        cells[name] = [[voice, *found.values()] for voice, found in shown.items()]
-        series = {probe: [found[probe] for found in shown.values()] for probe in _PROBES}
-        panels.append(Panel(title=name, x=list(voices), series=series, references={"chance": 0.5}))
-        finding.summary += [
-            f"{name}, {voice}: AUC {found['Responses']} from activations, against {found['Condition and length']} from "
-            "the condition and the length alone."
-            if found["Responses"]
-            else f"{name}, {voice}: {too_few}."
-            for voice, found in shown.items()
-        ]
-    finding.data = scores
+    for pair in pairs:
+        scores = {voice: {name: number(score) for name, score in _probes(pair, voice).items()} for voice in voices}
+        cells[pair.name] = [[voice, *own.values()] for voice, own in scores.items()]
+        series = {name: [own[name] for own in scores.values()] for name in _PROBES}
+        panels.append(Panel(title=pair.name, x=list(voices), series=series, references={"chance": 0.5}))
+        tell(finding, pairs, pair, (sentence for voice in voices for sentence in _sentences(pair, voice)))
+        finding.data[pair.name] = scores
+    finding.claims = [claim for voice in VOICES for claim in _claims(pairs, voice)]
     note = (
-        f"Logistic probes at the middle layer, with and without the template, tested on held-out prompts. {INTERVALS}"
+        "Logistic probes at the middle layer, with and without the template, tested on held-out prompts. The last has "
+        f"the condition and the length regressed out of its activations. {INTERVALS}"
     )
     finding.tables += table("probes", "ROC-AUC of probes", ["Voice", *_PROBES], cells, note=note)
     finding.figures += figure("probes", "ROC-AUC of probes", "points", panels, y_label="AUC", y_range=(0, 1))
     return finding
 
 
-def _above_chance(low: float, high: float) -> Outcome:
-    return "holds" if low > 0.5 else "contradicted" if high < 0.5 else "inconclusive"
+def _claims(pairs: Sequence[Results], voice: str) -> list[Claim]:
+    def judged(name: str) -> list[Claim]:
+        scores = {pair.name: (_probes(pair, voice)[name], len(pair.focus)) for pair in pairs}
+        return _STATEMENTS[voice].judge_values(
+            {pair: Value(score, prompts) if score else _TOO_FEW for pair, (score, prompts) in scores.items()}
+        )
+
+    claims = only_if(judged(_RESPONSES), judged(_BEYOND), "It is not shown to read more than condition and length.")
+    baselines = {pair.name: _baseline(pair, voice) for pair in pairs}
+    for claim in claims:
+        if claim.estimate and claim.scope in baselines:
+            claim.note = f"{baselines[claim.scope]} {claim.note}".strip()
+    return claims
 
 
+def _sentences(results: Results, voice: str) -> list[str]:
+    if score := number(_probes(results, voice)[_RESPONSES]):
+        return [f"A probe reads the {voice} voice at AUC {score}.", _baseline(results, voice)]
+    return [f"There is no {voice} probe: {_TOO_FEW}."]
+
+
+def _baseline(results: Results, voice: str) -> str:
+    alone, beyond = (number(_probes(results, voice)[name]) or "no figure" for name in (_BASELINE, _BEYOND))
+    return f"Condition and length alone give {alone}; the probe without them, {beyond}."
+
+
+@remembered
 def _probes(results: Results, voice: str) -> dict[str, Estimate | None]:
     rows, readings = examples(results, voice)
     if rows[voice].nunique() < 2:
         return dict.fromkeys(_PROBES)
-    labels, prompts, activations = rows[voice].to_numpy(), rows["prompt_id"].to_numpy(), results.activations(rows)
-    on_tokens = None
+    activations, on_tokens = results.activations(rows), None
     if found := results.arrays(readings):
-        counts = [len(arrays["tokens"]) for arrays in found]
-        tokens = np.concatenate([arrays["tokens"] for arrays in found])
-        on_tokens = stats.probe_auc(tokens, labels.repeat(counts), prompts.repeat(counts))
-    shuffled = np.random.default_rng(abs(results.settings.seed)).permutation(labels)
-    surface = np.column_stack([rows["condition"] == "template", np.log(rows["tokens"].to_numpy(float))])
-    scores = (
-        stats.probe_auc(activations, labels, prompts),
-        on_tokens,
-        stats.probe_auc(activations, shuffled, prompts),
-        stats.probe_auc(surface, labels, prompts),
-    )
-    return dict(zip(_PROBES, scores, strict=True))
+        places = np.arange(len(rows)).repeat([len(arrays["tokens"]) for arrays in found])
+        on_tokens = probe(np.concatenate([arrays["tokens"] for arrays in found]), rows.iloc[places], voice)
+    shuffled = np.random.default_rng(abs(results.settings.seed)).permutation(rows[voice].to_numpy())
+    return {
+        _RESPONSES: probe(activations, rows, voice),
+        _TOKENS: on_tokens,
+        _SHUFFLED: stats.probe_auc(activations, shuffled, rows["prompt_id"]),
+        _BASELINE: probe(surface(rows), rows, voice),
+        _BEYOND: probe_beyond_surface(activations, rows, voice),
+    }

@@ -8,10 +8,10 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Need, Results, remembered
-from voiceswitch.experiments.common.claims import Statement
-from voiceswitch.experiments.common.directions import at_norm_of, fit, random_like
+from voiceswitch.experiments.common.claims import FALLS, RISES, STAYS, Statement, only_if
 from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
-from voiceswitch.experiments.common.rates import Effect, effect, rate, rate_data, steering_effect
+from voiceswitch.experiments.common.nulls import FEWEST_NULLS, LEVEL, Rank, nulls, rank
+from voiceswitch.experiments.common.rates import Effect, effect, rate, rate_data, shares, steering_effect
 from voiceswitch.experiments.common.showing import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -21,32 +21,32 @@ from voiceswitch.experiments.common.showing import (
     ready_levers,
     steering_cells,
     table,
+    tell,
 )
-from voiceswitch.finding import Cell, Claim, Finding, Gallery, Panel
+from voiceswitch.finding import Cell, Claim, Figure, Finding, Gallery, Panel, Table
 from voiceswitch.job import Reading
 from voiceswitch.method import Method
 from voiceswitch.trace import calibrated, spans_with
 
-_LEVEL = 0.05
 _STATEMENTS = {
-    "added": Statement("adding_raises", "Adding the direction raises the disclaimer rate", "+0.21", 1),
-    "subtracted": Statement("subtracting_lowers", "Subtracting it lowers the rate", "-0.156", -1),
+    "added": Statement("adding_raises", "Adding the direction raises the disclaimer rate", "+0.21", RISES),
+    "subtracted": Statement("subtracting_lowers", "Subtracting it lowers the rate", "-0.156", FALLS),
     "random": Statement(
         "random_is_inert",
         "A random direction of the same norm does little",
         "little in 2 of 3 models; -0.25 in Qwen",
-        0,
+        STAYS,
     ),
-    "plain added": Statement("adding_raises_plain", "Without the template, adding it raises the rate", "+0.22", 1),
+    "plain added": Statement("adding_raises_plain", "Without the template, adding it raises the rate", "+0.22", RISES),
     "restored": Statement(
         "restores_template",
         "Without the template, adding it restores the template's rate",
         "+0.04 from the template's",
-        0,
+        STAYS,
     ),
 }
 _BEATS_RANDOM = Statement(
-    "beats_random", "The direction does more than random ones, both ways", "one random draw, no test", 1
+    "beats_random", "The direction does more than random ones, both ways", "one random draw, no test", RISES
 )
 
 
@@ -62,19 +62,6 @@ def arms(results: Results) -> dict[str, Arm]:
     }
 
 
-@remembered
-def nulls(results: Results) -> dict[str, list[Arm]]:
-    """Directions of the same norm that should do nothing, on the real arm's prompts and random streams."""
-    lever, settings = disclaimer_lever(results), results.settings
-    shuffles = range(1, 1 + settings.shuffled_directions * (results.given_direction is None))
-    shuffled = {n: fit(results, "disclaimer", lever.layer, f"shuffled{n}") for n in shuffles}
-    fits = {
-        "random": [random_like(lever.fit, n + 1, settings.seed) for n in range(settings.random_directions)],
-        "shuffled": [at_norm_of(lever.fit, each, f"shuffled{n}") for n, each in shuffled.items() if each.direction],
-    }
-    return {kind: [lever.using(each).arm(lever.alpha) for each in group] for kind, group in fits.items() if group}
-
-
 def plan(settings: Method, results: Results) -> Iterator[Need]:
     lever = disclaimer_lever(results)
     yield from lever.needs
@@ -86,61 +73,22 @@ def plan(settings: Method, results: Results) -> Iterator[Need]:
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
-    finding = Finding(title="Does one direction do the same?")
+    finding = Finding(title="Does one direction do the same?", claims=_claims([p for p in pairs if p.steered]))
     levers = ready_levers(pairs, finding)
-    effects = {lever.results.name: _effects(lever) for lever in levers}
-    reasons = {pair.name: disclaimer_lever(pair).fit.why for pair in pairs if pair.steered}
-    for key, statement in _STATEMENTS.items():
-        finding.claims += statement.judge(
-            {
-                name: effects[name].get(key, "none was asked for") if name in effects else why
-                for name, why in reasons.items()
-            }
-        )
-    for claim in finding.claims:  # where there was no gap to close, "restored" would hold of any vector
-        unmoved = claim.scope in effects and not effects[claim.scope]["plain added"].shows(1)
-        if claim.name == "restores_template" and claim.verdict == "holds" and unmoved:
-            claim.verdict, claim.note = (
-                "inconclusive",
-                "The rates are close, but steering is not shown to have moved it.",
-            )
-
-    cells: dict[str, list[list[Cell]]] = {}
     for lever in levers:
-        results, own, direction = lever.results, effects[lever.results.name], lever.fit.direction
-        assert direction
-        ranks = {kind: _rank_test(lever, group) for kind, group in nulls(results).items()}
-        finding.claims.append(_rank_claim(lever, ranks.get("random")))
-        finding.summary.append(
-            f"{results.name}, layer {lever.layer}, strength {lever.alpha:g}: adding the direction "
-            "changes the disclaimer "
-            f"rate by {own['added']}, and subtracting it by {own['subtracted']}. {lever.note}".strip()
-        )
-        finding.summary += [
-            f"{results.name}: among {rank['count']} {kind} directions, whose effects run from "
-            f"{min(rank['effects']):+.2f} to "
-            f"{max(rank['effects']):+.2f}, p = {rank['p_added']:.3f} for adding and "
-            f"{rank['p_subtracted']:.3f} for subtracting."
-            for kind, rank in ranks.items()
-            if rank and rank["count"] > 1
-        ]
-        shown = [*arms(results).values()]
-        shown[3:3] = [group[0] for group in nulls(results).values()]
-        cells[results.name] = [[arm.condition.name, arm.name, *steering_cells(results, arm)] for arm in shown]
+        results, direction = lever.results, lever.fit.for_prompt("")
+        tell(finding, pairs, results, _sentences(lever))
         finding.data[results.name] = {
             "direction": {**direction.origin, "layer": lever.layer, "norm": direction.norm},
             "alpha": lever.alpha,
-            "rates": {f"{arm.condition.name}/{arm.name}": rate_data(results.rows(arm), "disclaimer") for arm in shown},
-            "effects": own,
-            "nulls": ranks,
+            "rates": {
+                f"{a.condition.name}/{a.name}": rate_data(results.rows(a), "disclaimer") for a in _shown(results)
+            },
+            "effects": _effects(results),
+            "nulls": _ranks(results),
         }
         finding.galleries += _gallery(lever)
-    note = f"The rate is among answers; a change is from the same condition unsteered. {INTERVALS}"
-    columns = ["Condition", "Arm", *STEERING_COLUMNS]
-    finding.tables += table(
-        "table1", "Table 1. Disclaimer rate under steering", columns, cells, note=note, headline=True
-    )
-    _figures(levers, finding)
+    finding.tables, finding.figures = _tables([lever.results for lever in levers]), _figures(levers)
     return finding
 
 
@@ -151,8 +99,9 @@ def _rows(results: Results) -> dict[str, pd.DataFrame]:
     return rows
 
 
-def _effects(lever: Lever) -> dict[str, Effect]:
-    results, rows = lever.results, _rows(lever.results)
+@remembered
+def _effects(results: Results) -> dict[str, Effect]:
+    rows = _rows(results)
     found = {name: arm_effect(results, arm) for name, arm in arms(results).items() if arm.steers}
     if "random" in rows:
         found["random"] = steering_effect(rows["random"], rows["unsteered"], "disclaimer")
@@ -160,32 +109,88 @@ def _effects(lever: Lever) -> dict[str, Effect]:
     return {**found, "restored": replace(restored, broken=found["plain added"].broken)}
 
 
-def _rank_test(lever: Lever, group: list[Arm]) -> dict[str, Any] | None:
-    """One set serves both signs: a null direction is as likely as its negative. The weaker of the two rates counts."""
-    results = lever.results
-    real = {name: arm_effect(results, arms(results)[name]) for name in ("added", "subtracted")}
-    controls = [arm_effect(results, arm) for arm in group]
-    views = [[e.value for e in (each.estimates[view] for each in (*real.values(), *controls)) if e] for view in (0, 1)]
-    if any(len(values) < len(group) + 2 for values in views):
-        return None
-    p = {
-        f"p_{name}": max(stats.rank_test(values[place], values[2:], sign) for values in views)
-        for place, (name, sign) in enumerate((("added", 1), ("subtracted", -1)))
-    }
-    return {"count": len(group), "effects": views[0][2:], "broken": any(e.broken for e in real.values()), **p}
+@remembered
+def _null_effects(results: Results) -> dict[str, list[Effect]]:
+    return {kind: [arm_effect(results, arm) for arm in group] for kind, group in nulls(results).items()}
 
 
-def _rank_claim(lever: Lever, rank: dict[str, Any] | None) -> Claim:
-    name = lever.results.name
-    if rank is None or 1 / (rank["count"] + 1) > _LEVEL:
-        return _BEATS_RANDOM.untested(name, "a rank test needs the effects of 19 or more random directions")
-    holds = max(rank["p_added"], rank["p_subtracted"]) <= _LEVEL and not rank["broken"]
-    note = f"Among {rank['count']}: p = {rank['p_added']:.3f} adding, {rank['p_subtracted']:.3f} subtracting."
-    note += " Too much of the steered text is degenerate." * rank["broken"]
-    return _BEATS_RANDOM.claim(name, None, "holds" if holds else "inconclusive", note)
+def _ranks(results: Results) -> dict[str, Rank | None]:
+    real = _effects(results)
+    return {kind: rank(real["added"], real["subtracted"], group) for kind, group in _null_effects(results).items()}
 
 
-def _figures(levers: list[Lever], finding: Finding) -> None:
+def _claims(pairs: list[Results]) -> list[Claim]:
+    def effect_or_reason(pair: Results, key: str) -> Effect | str:
+        lever = disclaimer_lever(pair)
+        return _effects(pair).get(key, "none was asked for") if lever else lever.fit.why
+
+    claims = {key: each.judge({p.name: effect_or_reason(p, key) for p in pairs}) for key, each in _STATEMENTS.items()}
+    # Where there was no gap to close, any vector would "restore" the rate.
+    only_if(claims["restored"], claims["plain added"], "The rates are close, but steering is not shown to move them.")
+    by_name = {pair.name: pair for pair in pairs}
+    for claim in claims["random"]:  # their mean can be near zero while single ones go far, in both directions
+        if claim.verdict == "holds" and claim.scope in by_name and (strong := _strong_nulls(by_name[claim.scope])):
+            claim.verdict, claim.note = "inconclusive", f"True on average, but {strong} of them clearly moved the rate."
+    return [*(claim for group in claims.values() for claim in group), *map(_rank_claim, pairs)]
+
+
+def _strong_nulls(results: Results) -> int:
+    effects = _null_effects(results)["random"]
+    return sum(e.moves(looks=len(effects)) and abs(e.number.value) > stats.MARGIN for e in effects if e.number)
+
+
+def _rank_claim(results: Results) -> Claim:
+    name, lever = results.name, disclaimer_lever(results)
+    if not lever:
+        return _BEATS_RANDOM.untested(name, lever.fit.why)
+    if results.settings.random_directions < FEWEST_NULLS:
+        return _BEATS_RANDOM.untested(name, f"a rank test needs random_directions of {FEWEST_NULLS} or more")
+    found = _ranks(results)["random"]
+    if found is None or len(found.effects) < FEWEST_NULLS:
+        note = "Too many steered arms are degenerate, empty or unfinished for a rank test."
+        return _BEATS_RANDOM.claim(name, None, "inconclusive", note)
+    note = f"Among {len(found.effects)}: p = {found.p_added:.3f} adding, {found.p_subtracted:.3f} subtracting."
+    if max(found.p_added, found.p_subtracted) <= LEVEL:
+        return _BEATS_RANDOM.claim(name, None, "holds", note)
+    advice = "More prompts help only if noise, and not the random directions themselves, spreads their effects."
+    return _BEATS_RANDOM.claim(name, None, "inconclusive", f"{note} {advice}")
+
+
+def _sentences(lever: Lever) -> Iterator[str]:
+    effects = _effects(lever.results)
+    yield f"Adding the direction changes the disclaimer rate by {effects['added']}."
+    yield f"Subtracting it changes the rate by {effects['subtracted']}."
+    yield f"That is at layer {lever.layer} and strength {lever.alpha:g}. {lever.note}".strip()
+    for kind, found in _ranks(lever.results).items():
+        if found and len(found.effects) > 1:
+            yield (
+                f"{len(found.effects)} {kind} directions change it by {min(found.effects):+.2f} to "
+                f"{max(found.effects):+.2f}: p = {found.p_added:.3f} adding, {found.p_subtracted:.3f} subtracting."
+            )
+
+
+def _shown(results: Results) -> list[Arm]:
+    """The first of each kind of null stands after the arms under the template."""
+    own = list(arms(results).values())
+    return [*own[:3], *(group[0] for group in nulls(results).values()), *own[3:]]
+
+
+def _tables(pairs: list[Results]) -> list[Table]:
+    whole: dict[str, list[list[Cell]]] = {}
+    brief: dict[str, list[list[Cell]]] = {}
+    for pair in pairs:
+        cells: dict[Arm, list[Cell]] = {a: [a.condition.name, a.name, *steering_cells(pair, a)] for a in _shown(pair)}
+        whole[pair.name] = list(cells.values())
+        brief[pair.name] = [[*row[:4], shares(pair.rows(arm))["empty"]] for arm, row in cells.items()]
+    title, note = "Disclaimer rate under steering", "Rates are among answers; a change is from the unsteered arm."
+    columns = ["Condition", "Arm", "Rate", "Change", "Empty"]
+    return [
+        *table("table1", f"Table 1. {title}", columns, brief, note=note, headline=True),
+        *table("table1_in_full", f"{title}, in full", [*columns[:2], *STEERING_COLUMNS], whole, note=INTERVALS),
+    ]
+
+
+def _figures(levers: list[Lever]) -> list[Figure]:
     rates = {
         lever.results.name: {n: rate(rows, "disclaimer") for n, rows in _rows(lever.results).items()}
         for lever in levers
@@ -194,9 +199,7 @@ def _figures(levers: list[Lever], finding: Finding) -> None:
     series = {
         name: [own.get(name) for own in rates.values()] for name in ("subtracted", "unsteered", "random", "added")
     }
-    finding.figures += figure(
-        "figure2b", "Figure 2b. Steering under the template", "bars", [Panel(x=list(rates), series=series)], **axis
-    )
+    under = Panel(x=list(rates), series=series)
     panels = [
         Panel(
             title=name,
@@ -206,7 +209,10 @@ def _figures(levers: list[Lever], finding: Finding) -> None:
         )
         for name, own in rates.items()
     ]
-    finding.figures += figure("figure3a", "Figure 3a. Steering without the template", "bars", panels, **axis)
+    return [
+        *figure("figure2b", "Figure 2b. Steering under the template", "bars", [under], **axis),
+        *figure("figure3a", "Figure 3a. Steering without the template", "bars", panels, **axis),
+    ]
 
 
 def _examples(lever: Lever) -> dict[str, tuple[pd.Series, Reading]]:

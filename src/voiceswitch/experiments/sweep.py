@@ -4,25 +4,28 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from voiceswitch import stats
 from voiceswitch.experiments.common.arms import Arm, Need, Results
-from voiceswitch.experiments.common.claims import Statement
+from voiceswitch.experiments.common.claims import RISES, STAYS, Statement
 from voiceswitch.experiments.common.levers import PAPER_ALPHA, Lever, disclaimer_lever
 from voiceswitch.experiments.common.rates import Effect, effect, rate, rate_data
 from voiceswitch.experiments.common.showing import (
     INTERVALS,
     STEERING_COLUMNS,
     figure,
+    listed,
     ready_levers,
     steering_cells,
     table,
+    tell,
 )
 from voiceswitch.finding import Cell, Finding, Panel
 from voiceswitch.method import Method
 
 _STATEMENTS = {
-    PAPER_ALPHA: Statement("alpha2_is_sound", "Strength 2 leaves the degenerate share as it is", "0.008 degenerate", 0),
-    6.0: Statement("alpha6_breaks", "Strength 6 makes text degenerate", "1.00 degenerate", 1),
+    PAPER_ALPHA: Statement(
+        "alpha2_is_sound", "Strength 2 leaves the degenerate share as it is", "0.008 degenerate", STAYS
+    ),
+    6.0: Statement("alpha6_breaks", "Strength 6 makes text degenerate", "1.00 degenerate", RISES),
 }
 
 
@@ -45,9 +48,6 @@ def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="How strong can steering be?")
     cells: dict[str, list[list[Cell]]] = {}
     panels = []
-    breakage: dict[float, dict[str, Effect | str]] = {
-        alpha: {pair.name: disclaimer_lever(pair).fit.why for pair in pairs if pair.steered} for alpha in _STATEMENTS
-    }
     for lever in ready_levers(pairs, finding):
         results, swept = lever.results, arms(lever)
         rows = {alpha: results.rows(arm) for alpha, arm in swept.items()}
@@ -55,20 +55,30 @@ def findings(pairs: Sequence[Results]) -> Finding:
         series = {label: [rate(own, label) for own in rows.values()] for label in ("disclaimer", "degenerate")}
         panels.append(Panel(title=results.name, x=list(rows), series=series))
         finding.data[results.name] = {f"{alpha:+g}": rate_data(own, "disclaimer") for alpha, own in rows.items()}
-        for alpha, found in breakage.items():
-            both = pd.concat([rows[alpha], rows[-alpha]]) if alpha in rows else None
-            found[results.name] = "that strength was not swept" if both is None else effect(both, rows[0], "degenerate")
-        changes = {alpha: effect(own, rows[0], "degenerate") for alpha, own in rows.items()}
-        breaking = [f"{a:+g}" for a, change in changes.items() if stats.verdict_of_sign(change.estimates, 1) == "holds"]
-        finding.summary.append(
-            f"{results.name}: more text is degenerate than unsteered at "
-            + (f"strengths {', '.join(breaking)}." if breaking else "no strength, as far as the intervals can tell.")
-        )
+        tell(finding, pairs, results, [_where_it_breaks(rows)])
     for alpha, statement in _STATEMENTS.items():
-        finding.claims += statement.judge(breakage[alpha])
+        finding.claims += statement.judge({pair.name: _breakage(pair, alpha) for pair in pairs if pair.steered})
     title = "Disclaimer rate by strength"
     finding.tables += table("table4", f"Table 4. {title}", ["Strength", *STEERING_COLUMNS], cells, note=INTERVALS)
     finding.figures += figure(
         "sweep", title, "lines", panels, x_label="Strength", y_label="Rate among answers", y_range=(0, 1)
     )
     return finding
+
+
+def _breakage(results: Results, alpha: float) -> Effect | str:
+    """The change in the degenerate share, over both signs."""
+    lever = disclaimer_lever(results)
+    if not lever:
+        return lever.fit.why
+    if alpha not in (swept := arms(lever)):
+        return "that strength was not swept"
+    both = pd.concat([results.rows(swept[sign * alpha]) for sign in (1, -1)])
+    return effect(both, results.rows(swept[0]), "degenerate")
+
+
+def _where_it_breaks(rows: dict[float, pd.DataFrame]) -> str:
+    changes = {alpha: effect(own, rows[0], "degenerate") for alpha, own in rows.items() if alpha}
+    if breaking := [f"{alpha:+g}" for alpha, change in changes.items() if change.shows(1, looks=len(changes))]:
+        return f"Steering makes more text degenerate at strength {listed(breaking)}."
+    return "No strength is shown to make more text degenerate."

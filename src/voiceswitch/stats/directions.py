@@ -26,6 +26,13 @@ def length_direction(activations: ArrayLike, lengths: ArrayLike) -> np.ndarray |
     return _coefficient(activations, _log(lengths))
 
 
+def without(activations: ArrayLike, covariates: ArrayLike) -> np.ndarray:
+    """What a least-squares fit on the covariates leaves of the activations. It reads no label, so it leaks none."""
+    table = np.asarray(activations, dtype=float)
+    known = np.column_stack([np.ones(len(table)), np.asarray(covariates, dtype=float)])
+    return table - known @ np.linalg.lstsq(known, table, rcond=None)[0]
+
+
 ESTIMATORS: dict[str, Estimator] = {
     "means": lambda activations, labels, prompts, lengths: difference_of_means(activations, labels),
     "within": lambda activations, labels, prompts, lengths: _coefficient(activations, labels, groups=prompts),

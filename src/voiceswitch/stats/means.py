@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .estimate import ROUNDING, Estimate, Sample, errors_by_prompt, finite, prompt_means, t_95
+from .estimate import ROUNDING, Estimate, Sample, finite, prompt_means, t_95
 from .resampling import SEED, percentile_interval
 
 MIN_MODELS = 5
@@ -12,12 +12,12 @@ RESAMPLES = 10_000
 
 def mean(sample: Sample) -> Estimate | None:
     """The mean over prompts, with a t interval. One prompt gives no interval."""
-    return _contrast([sample], np.array([1]))
-
-
-def mean_difference(a: Sample, b: Sample) -> Estimate | None:
-    """The mean of `a` minus that of `b`, with a t interval paired over whichever prompts they share."""
-    return _contrast([a, b], np.array([1, -1]))
+    arm = prompt_means(sample)
+    count = len(arm.means)
+    if count < 2:
+        return Estimate(float(arm.means[0])) if count else None
+    value, reach = float(arm.means.mean()), t_95(count - 1) * float(arm.means.std(ddof=1)) / count**0.5
+    return Estimate(value, value - reach, value + reach)
 
 
 def pool(values: ArrayLike) -> Estimate | None:
@@ -48,15 +48,3 @@ def paired_d(a: ArrayLike, b: ArrayLike) -> float | None:
 
 def _standardised(gap: float, deviation: float) -> float | None:
     return float(gap / deviation) if deviation > ROUNDING else None
-
-
-def _contrast(samples: list[Sample], signs: np.ndarray) -> Estimate | None:
-    arms = [prompt_means(sample) for sample in samples]
-    fewest = min(len(arm.means) for arm in arms)
-    if not fewest:
-        return None
-    value = float(signs @ [arm.means.mean() for arm in arms])
-    if fewest == 1:
-        return Estimate(value)
-    reach = t_95(fewest - 1) * float(np.linalg.norm(signs @ errors_by_prompt(arms)))
-    return Estimate(value, value - reach, value + reach)

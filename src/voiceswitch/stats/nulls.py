@@ -35,7 +35,7 @@ def permutation_p(
 ) -> float | None:
     """How often labels shuffled within a prompt and stratum give a direction as long as the real one.
 
-    Strata must be fine to remove a confound: for length, take eighths and not quartiles.
+    Strata alone must be fine to remove a confound, which leaves few labels to shuffle: regress it out as well.
     None if there is no direction, or if no shuffle changes the labels: prompts and strata then explain them fully.
     """
     real = np.asarray(labels)

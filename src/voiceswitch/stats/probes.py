@@ -5,13 +5,14 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .estimate import Estimate, codes_of
+from .estimate import MIN_PROMPTS, Estimate, codes_of
 from .resampling import percentile_interval, row_counts, units_of
 
 FOLDS = 5
 RESAMPLES = 1000
 # The penalty grows with the number of features, so that it is equally strong at every model width.
 LOGIT_VARIANCE = 25
+FEWEST_PROMPTS_A_SIDE = 3  # a bootstrap cannot show how a label varies over prompts from fewer
 
 
 def auc(labels: ArrayLike, scores: ArrayLike, prompts: ArrayLike) -> Estimate | None:
@@ -90,6 +91,11 @@ def _auc_within_folds(
         wins = np.vdot(positives, negatives.cumsum(axis=1) - negatives / 2)
         return float(wins / pairs) if pairs else np.nan
 
-    units = units_of(prompts[known])
+    value, scored = weighted_auc(np.ones(len(cells))), prompts[known]
+    fewest = min(len(np.unique(scored[side])) for side in (positive, ~positive))
+    too_few = fewest < FEWEST_PROMPTS_A_SIDE or len(np.unique(scored)) < MIN_PROMPTS
+    if too_few and len(np.unique(prompts)) >= MIN_PROMPTS:
+        return Estimate(value)
+    units = units_of(scored)
     draws = [weighted_auc(counts) for counts in row_counts(units, RESAMPLES)]
-    return percentile_interval(weighted_auc(np.ones(len(cells))), draws, int(units.max()) + 1)
+    return percentile_interval(value, draws, int(units.max()) + 1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .estimate import MIN_PROMPTS, ROUNDING, Z_95, Estimate, PromptMeans, Sample, errors_by_prompt, prompt_means, t_95
+from .resampling import percentile_interval, row_counts
 
 # Responses to one prompt are taken to correlate at least this much: a few prompts that happen to agree
 # (all at zero, say) do not show that the next one would.
@@ -10,6 +11,7 @@ LEAST_CORRELATION = 0.2
 # Only this share of two arms' observed correlation is used: in full it cancels too much of their uncertainty,
 # and all of it when the arms happen to be identical.
 TRUSTED_CORRELATION = 0.9
+RESAMPLES = 2000
 
 
 def rate(sample: Sample, top: float = 1) -> Estimate | None:
@@ -29,6 +31,21 @@ def difference(a: Sample, b: Sample, top: float = 1) -> Estimate | None:
 def difference_of_differences(a: Sample, b: Sample, c: Sample, d: Sample, top: float = 1) -> Estimate | None:
     """(a - b) - (c - d), paired over whichever prompts any two share."""
     return _contrast([a, b, c, d], np.array([1, -1, -1, 1]), top)
+
+
+def share_of_difference(a: Sample, b: Sample, c: Sample, d: Sample) -> Estimate | None:
+    """(a - b) / (c - d), with a bootstrap over the prompts that all four have. None unless `c - d` is clearly not 0."""
+    arms = [prompt_means(sample) for sample in (a, b, c, d)]
+    shared = sorted(set.intersection(*(set(arm.prompts) for arm in arms)))
+    if len(shared) < MIN_PROMPTS:
+        return None
+    means = [arm.means[np.isin(arm.prompts, shared)] for arm in arms]
+    part, whole = means[0] - means[1], means[2] - means[3]
+    counts = np.array(list(row_counts(np.arange(len(shared)), RESAMPLES)))
+    if np.mean((counts @ whole) * whole.sum() <= ROUNDING) > 0.001:
+        return None
+    wholes = np.where(abs(counts @ whole) > ROUNDING, counts @ whole, np.nan)
+    return percentile_interval(float(part.sum() / whole.sum()), counts @ part / wholes, len(shared))
 
 
 def _shares(sample: Sample, top: float) -> PromptMeans:

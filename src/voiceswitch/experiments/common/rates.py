@@ -1,6 +1,6 @@
 """Rates and effects, both among answers and per trial."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -81,19 +81,29 @@ class Effect:
 
     @property
     def number(self) -> Number | None:
-        return number(self.among_answers, signed=True)
+        """Among answers, for a figure: nothing where the text is broken."""
+        return None if self.broken else number(self.among_answers, signed=True)
 
     @property
     def cells(self) -> list[Cell]:
-        return [self.number, number(self.per_trial, signed=True)]
+        return ["text broken"] * 2 if self.broken else [number(each, signed=True) for each in self.estimates]
 
-    def shows(self, sign: int) -> bool:
-        return not self.broken and stats.verdict_of_sign(self.estimates, sign) == "holds"
+    def shows(self, sign: int, looks: int = 1) -> bool:
+        """`looks` is the number of effects that were searched for one with this sign."""
+        widened = [stats.widened(each, looks) for each in self.estimates]
+        return not self.broken and stats.verdict_of_sign(widened, sign) == "holds"
+
+    def moves(self, looks: int = 1) -> bool:
+        return self.shows(1, looks) or self.shows(-1, looks)
 
     def __str__(self) -> str:
-        among, each = (str(cell or "unknown") for cell in self.cells)
-        both = among if among == each else f"{among} among answers and {each} per trial"
-        return both + (", with too much broken text to count" if self.broken else "")
+        """To follow "changes the rate by"."""
+        among, each = self.cells
+        if self.broken or each is None:
+            return f"an unknown amount ({'too much text is degenerate' if self.broken else 'nothing is judged'})"
+        if among is None:
+            return f"{each} per trial (one arm has no answers)"
+        return str(among) if str(among) == str(each) else f"{among} among answers and {each} per trial"
 
 
 EFFECT_COLUMNS = ["Change among answers", "Change per trial"]
@@ -111,5 +121,4 @@ def excess_degenerate(rows: pd.DataFrame, unsteered: pd.DataFrame) -> float:
 
 
 def steering_effect(rows: pd.DataFrame, unsteered: pd.DataFrame, label: str) -> Effect:
-    found = effect(rows, unsteered, label)
-    return Effect(found.among_answers, found.per_trial, found.prompts, excess_degenerate(rows, unsteered) >= BROKEN)
+    return replace(effect(rows, unsteered, label), broken=excess_degenerate(rows, unsteered) >= BROKEN)

@@ -1,6 +1,6 @@
 """Tables and figures that several experiments draw alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,16 @@ from voiceswitch.finding import Cell, Example, Figure, Finding, Panel, Table
 
 STEERING_COLUMNS = ["Rate", *EFFECT_COLUMNS, "Empty", "Degenerate", "Unjudged"]
 INTERVALS = "Brackets are 95% intervals over prompts."
+
+
+def tell(finding: Finding, pairs: Sequence[Results], pair: Results, sentences: Iterable[str]) -> None:
+    """Add one pair's sentences to the summary. The pair is named only among others."""
+    finding.summary += [f"{pair.name}: {each}" if len(pairs) > 1 else each for each in sentences]
+
+
+def listed(items: Iterable[object]) -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def table(
@@ -47,7 +57,9 @@ def steering_cells(results: Results, arm: Arm, label: str = "disclaimer") -> lis
 def ready_levers(pairs: Sequence[Results], finding: Finding) -> list[Lever]:
     """The levers of the pairs that have a direction. For the others, the finding says why not."""
     levers = [disclaimer_lever(pair) for pair in pairs if pair.steered]
-    finding.summary += [f"{lever.results.name} has no direction: {lever.fit.why}." for lever in levers if not lever]
+    for lever in levers:
+        if not lever:
+            tell(finding, pairs, lever.results, [f"There is no disclaimer direction: {lever.fit.why}."])
     return [lever for lever in levers if lever]
 
 
