@@ -1,7 +1,7 @@
 """Arrays in, estimates out. With too little data a function returns None, never NaN. See docs/statistics.md."""
 
 from .agreement import confusion, kappa
-from .directions import ESTIMATORS, length_direction, without
+from .directions import ESTIMATORS, difference_of_means, length_direction, without
 from .estimate import MIN_PROMPTS, Estimate, Sample
 from .geometry import cosine, cosine_interval, position_interval, split_half_cosine
 from .means import MIN_MODELS, cohens_d, mean, paired_d, pool
@@ -24,6 +24,7 @@ __all__ = [
     "cosine_interval",
     "difference",
     "difference_of_differences",
+    "difference_of_means",
     "kappa",
     "length_direction",
     "mean",
