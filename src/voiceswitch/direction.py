@@ -8,7 +8,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
 from pathlib import Path
 from types import MappingProxyType
@@ -44,7 +44,11 @@ class Direction:
         self._vectors = {int(n): _frozen_vector(given[n]) for n in sorted(given)}
         if len({len(vector) for vector in self._vectors.values()}) > 1:
             raise VoiceswitchError("A direction's vectors must all have the same length: the model's hidden size.")
-        self._origin = dict(origin or {})
+        self._origin = _checked_origin(origin or {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, or one that is sent to another process, is made anew: its arrays would otherwise be writable."""
+        return partial(Direction, origin=self._origin), (self._vectors,)
 
     @property
     def vectors(self) -> Mapping[int, np.ndarray]:
@@ -125,8 +129,8 @@ class Direction:
         if Path(path).suffix.lower() == ".gguf":
             raise VoiceswitchError("Save as .safetensors, then: voiceswitch export FILE.safetensors --out FILE.gguf")
         tensors = {f"layer.{n}": vector for n, vector in self._vectors.items()}
-        about = json.dumps({"format": FORMAT, "origin": self._origin}, sort_keys=True)
-        write_file(Path(path), safetensors.numpy.save(tensors, {"voiceswitch": about}))
+        about = json.dumps({"format": FORMAT, "origin": self._origin}, sort_keys=True, default=_plain)
+        write_file(Path(path).expanduser(), safetensors.numpy.save(tensors, {"voiceswitch": about}))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Direction":
@@ -142,16 +146,29 @@ class Direction:
         try:
             with safetensors.safe_open(file, "numpy") as stored:
                 about = json.loads((stored.metadata() or {})["voiceswitch"])
-                if about["format"] > FORMAT:
-                    raise VoiceswitchError(f"{file} was written by a newer voiceswitch. Upgrade to read it.")
-                names = stored.keys()
-                vectors = {int(name.removeprefix("layer.")): stored.get_tensor(name) for name in names}
-            return cls(vectors, origin=about["origin"])
-        except (safetensors.SafetensorError, KeyError, ValueError, TypeError, OSError) as error:
+                if about["format"] <= FORMAT:
+                    names = stored.keys()
+                    vectors = {int(name.removeprefix("layer.")): stored.get_tensor(name) for name in names}
+                    return cls(vectors, origin=about["origin"])
+        except (safetensors.SafetensorError, VoiceswitchError, KeyError, ValueError, TypeError, OSError) as error:
             raise VoiceswitchError(
                 f"{file} is not a direction file, or is damaged. Use one from a run's directions/ folder; "
                 "`voiceswitch report RUN` writes those again."
             ) from error
+        raise VoiceswitchError(f"{file} was written by a newer voiceswitch. Upgrade to read it.")
+
+
+def _checked_origin(origin: Any) -> dict[str, Any]:
+    kinds = {"model": str, "strength": numbers.Real}
+    if isinstance(origin, Mapping) and all(isinstance(origin[key], kinds[key]) for key in kinds if key in origin):
+        return dict(origin)
+    raise VoiceswitchError("A direction's origin must be a dict, in which `model` is a name and `strength` a number.")
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise VoiceswitchError(f"A direction's origin cannot be saved with {value!r} in it. Use text and numbers.")
+    return value.tolist()
 
 
 def _frozen_vector(values: Any) -> np.ndarray:

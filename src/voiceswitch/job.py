@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral, Real
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,10 @@ from voiceswitch.formats import Rendered
 from voiceswitch.model_info import ModelInfo
 
 
+def is_count(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
 class Sampling(NamedTuple):
     max_tokens: int
     temperature: float
@@ -20,10 +25,11 @@ class Sampling(NamedTuple):
 
     @classmethod
     def checked(cls, max_tokens: int, temperature: float, top_p: float) -> "Sampling":
-        if not (max_tokens >= 1 and 0 <= temperature < float("inf") and 0 < top_p <= 1):
+        numeric = all(isinstance(value, Real) for value in (temperature, top_p))
+        if not (is_count(max_tokens) and numeric and 0 <= temperature < float("inf") and 0 < top_p <= 1):
             raise VoiceswitchError(
-                "Sampling needs max_tokens of at least 1, a temperature of at least 0, and top_p above 0 and at most "
-                f"1; got {max_tokens}, {temperature} and {top_p}."
+                "Sampling needs a whole max_tokens of at least 1, a temperature of at least 0, and top_p above 0 and "
+                f"at most 1; got {max_tokens!r}, {temperature!r} and {top_p!r}."
             )
         return cls(int(max_tokens), float(temperature), float(top_p))
 

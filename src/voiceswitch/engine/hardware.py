@@ -18,7 +18,7 @@ def choose_device(asked: str = "auto") -> str:
         return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     if asked != SPREAD:
         try:
-            torch.zeros(1, device=asked)
+            torch.zeros(1, device=asked).item()
         except (RuntimeError, AssertionError, ImportError) as error:
             raise VoiceswitchError(
                 f"PyTorch cannot use the device '{asked}' here. Choose auto, cpu, cuda, cuda:N, mps or {SPREAD}."

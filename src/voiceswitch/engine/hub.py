@@ -13,7 +13,7 @@ from huggingface_hub import errors, hf_hub_download, snapshot_download
 from voiceswitch.digest import digest
 from voiceswitch.errors import VoiceswitchError
 
-ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _MODEL_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*.py"]
 _NOT_NEEDED = ["*/*", "consolidated*"]  # other runtimes' copies of the same weights
 _GGUF = (
@@ -94,6 +94,8 @@ def _hub_config(name: str, revision: str | None) -> Path:
             try:
                 return Path(hf_hub_download(name, ADAPTER_CONFIG, revision=revision))
             except errors.EntryNotFoundError:
+                if isinstance(missing, errors.RemoteEntryNotFoundError) and "gguf" not in name.lower():
+                    raise VoiceswitchError(f"{name} has no config.json. Give a model for transformers.") from missing
                 raise missing from missing.__cause__
 
 
@@ -119,7 +121,7 @@ def explained(name: str) -> Iterator[None]:
 
 def _advice(name: str, error: BaseException) -> str:
     chain = [error]  # transformers wraps the Hub's errors in OSError
-    while (cause := chain[-1].__cause__) and cause not in chain:
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
 
     def caused_by(*kinds: type[BaseException]) -> bool:

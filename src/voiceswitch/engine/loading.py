@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
-from transformers.utils import logging
+from transformers.utils import cached_file, logging
 
 from voiceswitch.engine.hardware import SPREAD
-from voiceswitch.engine.hub import Source, explained
+from voiceswitch.engine.hub import ADAPTER_WEIGHTS, Source, explained
 from voiceswitch.engine.tokens import Tokens
 from voiceswitch.errors import VoiceswitchError, import_extra
 from voiceswitch.model_info import ModelInfo
@@ -69,8 +69,8 @@ def load_tokens(source: Source, trust_remote_code: bool = False) -> Tokens:
     try:
         configs.append(_pretrained(GenerationConfig, whole, trust_remote_code))
     except VoiceswitchError as error:
-        if "does not appear to have a file" not in str(error.__cause__) and not whole.is_local:
-            raise  # a dropped connection must not cost a stop token
+        if "does not appear to have a file" not in str(error.__cause__):
+            raise  # a dropped connection or a damaged file must not cost a stop token
     tokenizer = None
     if source.adapts:
         with suppress(VoiceswitchError):  # most adapters ship no tokenizer
@@ -98,6 +98,7 @@ def load_network(source: Source, dtype: str, device: str, trust_remote_code: boo
     if source.adapts:
         import_extra("peft", "A LoRA adapter")
         with explained(source.name), quiet():
+            cached_file(source.name, ADAPTER_WEIGHTS, **source.pin)  # without it, transformers would open a pickle
             network.load_adapter(source.name, use_safetensors=True, adapter_kwargs=dict(source.pin))
     if "device_map" not in options:
         try:

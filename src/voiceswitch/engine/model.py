@@ -16,7 +16,7 @@ from voiceswitch.engine.scheduler import Row
 from voiceswitch.engine.tokens import Tokens
 from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning, suggest
 from voiceswitch.formats import PLAIN, Format, Rendered
-from voiceswitch.job import Reading, Response, Sampling, Trial, stream_of
+from voiceswitch.job import Reading, Response, Sampling, Trial, is_count, stream_of
 from voiceswitch.prompt import Prompt, PromptLike
 from voiceswitch.trace import Trace, calibrated
 
@@ -31,8 +31,8 @@ def load(
     trust_remote_code: bool = False,
 ) -> "Model":
     """Load a Hub id or a folder, or wrap a transformers model and its tokenizer, which stay usable as they were."""
-    if batch_size is not None and batch_size < 1:
-        raise VoiceswitchError("batch_size must be at least 1. Leave it out to have it chosen from free memory.")
+    if batch_size is not None and not is_count(batch_size):
+        raise VoiceswitchError("batch_size must be a whole number from 1. Leave it out to have it chosen for you.")
     if isinstance(model, str | os.PathLike):
         if tokenizer is not None:
             raise VoiceswitchError("A named model brings its own tokenizer. To use another, load the model yourself.")
@@ -78,8 +78,8 @@ class Model:
         seed: int = 42,
     ) -> list[Response]:
         """Responses prompt by prompt, repetitions together. Temperature 0 is greedy."""
-        if reps < 1:
-            raise VoiceswitchError("reps must be at least 1.")
+        if not is_count(reps):
+            raise VoiceswitchError("reps must be a whole number from 1.")
         sampling = Sampling.checked(max_tokens, temperature, top_p)
         steer = None if steer is None else checked_steer(steer, self._info)
         trials, repeats = [], dict[str, int]()
@@ -161,7 +161,7 @@ class Model:
 
 def _prompts(given: PromptLike | Iterable[PromptLike]) -> list[Prompt]:
     """One prompt or many: a list of messages is one conversation."""
-    listed = [given] if isinstance(given, str | Prompt | Mapping) else list(given)
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
     if listed and all(isinstance(item, Mapping) for item in listed):
         return [Prompt.of(cast(PromptLike, listed))]
     return [Prompt.of(cast(PromptLike, item)) for item in listed]

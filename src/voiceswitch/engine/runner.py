@@ -2,6 +2,7 @@
 
 import gc
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -68,10 +69,17 @@ class Runner:
         # Rescaled positions would make a reading depend on its neighbours' length.
         steady = steady_length(self.network)
         size = _READING_TOKENS if steady >= _READING_TOKENS else 1
+        waiting = deque(readings.batches(jobs, size))
         with self._evaluating():
-            for batch in readings.batches(jobs, size):
-                results = readings.read(self.network, self.tokens, batch)
-                deliver([(reading.key, arrays) for reading, arrays in zip(batch, results, strict=True)], 0)
+            while waiting:
+                batch = waiting.popleft()
+                try:
+                    results = readings.read(self.network, self.tokens, batch)
+                except (RuntimeError, MemoryError) as error:
+                    self._require_retry(error, len(batch))
+                    waiting.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
+                else:
+                    deliver([(reading.key, arrays) for reading, arrays in zip(batch, results, strict=True)], 0)
 
     def sample(
         self,
@@ -102,15 +110,19 @@ class Runner:
                 with self._evaluating():
                     (sample_fast if first[0] else sample_stock)(self.network, alike, capacity, listener)
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-                if capacity.rows == 1:
-                    raise VoiceswitchError(
-                        f"{self.info.name} runs out of memory with one row. Lower --max-tokens, or use a larger device."
-                    ) from None
+                self._require_retry(error, capacity.rows)
                 capacity = capacity._replace(rows=min(capacity.rows, len(alike))).halved()
             if waiting:
                 release_memory()
+
+    def _require_retry(self, error: BaseException, rows: int) -> None:
+        """Raise, unless fewer rows could put the error right."""
+        if not is_out_of_memory(error):
+            raise error
+        if rows == 1:
+            raise VoiceswitchError(
+                f"{self.info.name} runs out of memory with one row. Lower --max-tokens, or use a larger device."
+            ) from None
 
     def _response(self, row: Row) -> Response:
         assert row.finish

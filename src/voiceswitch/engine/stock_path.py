@@ -12,7 +12,7 @@ from transformers import GenerationConfig
 from voiceswitch.engine.batch import Batch, Listener
 from voiceswitch.engine.loading import quiet
 from voiceswitch.engine.scheduler import Capacity, Queue, Row
-from voiceswitch.engine.taps import find_blocks, steered_layers, tapped
+from voiceswitch.engine.taps import Edits, find_blocks, steered_layers, tapped
 from voiceswitch.job import Trial
 
 
@@ -41,8 +41,17 @@ def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
     def all_done(ids: Tensor, _scores: Any, **_: Any) -> Tensor:
         return torch.full((len(rows),), all(row.finish for row in rows), device=ids.device)
 
-    layers = {listener.layer, *steered_layers(row.trial.steer for row in rows)}
-    with tapped(find_blocks(network), layers, batch.tap), _no_inherited_settings(network), quiet():
+    def tap(layer: int, hidden: Tensor) -> Tensor:
+        # Some models drop their cache and read the response again, as Phi-3 does when its positions are rescaled.
+        if hidden.shape[1] > ids.shape[1]:
+            positions = torch.arange(hidden.shape[1])[None]
+            hidden = replayed.apply(layer, hidden, (positions >= ids.shape[1] - 1) & (positions < hidden.shape[1] - 1))
+        return batch.tap(layer, hidden)
+
+    steers = [row.trial.steer for row in rows]
+    replayed = Edits([steer if steer and steer.positions == "response" else None for steer in steers])
+    layers = {listener.layer, *steered_layers(steers)}
+    with tapped(find_blocks(network), layers, tap), _no_inherited_settings(network), quiet():
         network.generate(
             input_ids=ids,
             attention_mask=torch.ones_like(ids),
