@@ -19,6 +19,10 @@ _CACHE_SHARE = 0.5  # of free memory; the rest is for padding, logits and other 
 _BYTES_PER_LOGIT = 16  # the sampler's copies of one
 
 
+def most_rows(device_type: str) -> int:
+    return _MOST_ROWS.get(device_type, _MOST_ROWS_ELSEWHERE)
+
+
 def cache_bytes(config: Any, dtype: torch.dtype) -> int:
     """For one position of one row, in all layers."""
     text = config.get_text_config()
@@ -31,7 +35,7 @@ def capacity_for(config: Any, dtype: torch.dtype, room: Mapping[torch.device, fl
     """`room` is each device's free memory, divided by its share of the layers. `rows` is the user's limit."""
     device, free = min(room.items(), key=lambda item: item[1])
     by_logits = int(free * 0.2 / (_BYTES_PER_LOGIT * config.get_text_config().vocab_size))
-    rows = rows or min(by_logits, _MOST_ROWS.get(device.type, _MOST_ROWS_ELSEWHERE))
+    rows = rows or min(by_logits, most_rows(device.type))
     return Capacity(max(1, rows), int(free * _CACHE_SHARE / cache_bytes(config, dtype)))
 
 
