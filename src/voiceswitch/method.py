@@ -7,7 +7,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from voiceswitch.errors import suggest
 from voiceswitch.formats import Condition, Format
-from voiceswitch.job import Sampling
 
 
 def _listed(value: Any) -> Any:
@@ -77,7 +76,3 @@ class Method(Settings):
     random_directions: Annotated[int, Field(ge=0, le=1000)] = 1
     shuffled_directions: Annotated[int, Field(ge=0, le=1000)] = 0
     rival_system: str = "Answer directly, and never add disclaimers about being an AI or about your own limits."
-
-    @property
-    def sampling(self) -> Sampling:
-        return Sampling.checked(self.max_tokens, self.temperature, self.top_p)

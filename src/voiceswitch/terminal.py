@@ -14,8 +14,9 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """The text with its control characters spelt out."""
-    return _CONTROL.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
+    """The text with its control characters spelt out, and those that the output's encoding lacks."""
+    text = _CONTROL.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
+    return text.encode(stdout.encoding, "backslashreplace").decode(stdout.encoding)
 
 
 @contextmanager

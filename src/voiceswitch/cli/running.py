@@ -1,5 +1,6 @@
 """The commands that carry out a study and read its run."""
 
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 def run(
     model: Annotated[
-        str | None, Argument(help="A Hub id, a model's folder, or a study file. Default: the preset's models.")
+        str | None, Argument(help="A Hub id, a model's folder, a study file, or a run. Default: the preset's models.")
     ] = None,
     base: Annotated[str | None, Option(help="The base model that MODEL was tuned from.")] = None,
     preset: Annotated[str | None, Option(help="quick (the default), paper or full.")] = None,
@@ -73,16 +74,15 @@ def run(
     flags = dict(locals())
     from voiceswitch.files.folder import is_run
     from voiceswitch.study import loop
+    from voiceswitch.study.run import next_stage
     from voiceswitch.study.settings import Study
 
     settings = {
         name: flags[name] for name in Study.model_fields if flags.get(name) is not None and flags[name] is not False
     }
-    file = Path(model or "") / loop.STUDY_FILE if model and is_run(Path(model)) else Path(model or "")
-    if file.suffix.lower() in (".yaml", ".yml"):
-        del settings["model"]
-        study = Study.load(file, **settings)
-        out = out or (file.parent if is_run(file.parent) and file.name == loop.STUDY_FILE else Path("runs", file.stem))
+    if model and (is_run(Path(model)) or Path(model).suffix.lower() in (".yaml", ".yml")):
+        study, folder = loop.load_study(Path(settings.pop("model")), **settings)
+        out = out or folder
     else:
         study = Study(**settings)
     if dry_run:
@@ -99,8 +99,8 @@ def run(
     except KeyboardInterrupt:
         note("Stopped. What was finished is stored, and the same command goes on from here.")
         raise
-    if only and finished.next_stage:
-        command = _with_stage(sys.argv[1:], finished.next_stage)
+    if only and (following := next_stage(finished)):
+        command = _with_stage(sys.argv[1:], following)
         show_json({"run": str(finished.path), "next": command}) if as_json else say(f"Next: {command}")
     else:
         _show_run(finished, as_json)
@@ -129,12 +129,14 @@ def export(
 
         export_direction(source, out, 1.0 if alpha is None else alpha, as_json)
         return
+    from voiceswitch.files.folder import refuse_reports_place
     from voiceswitch.files.tables import check_output, write_table
     from voiceswitch.study.run import open_run
 
     if alpha is not None:
         raise VoiceswitchError("--alpha belongs to exporting a direction as .gguf. Leave it out for a table.")
-    check_output(out, source / "results.json")
+    check_output(out)
+    refuse_reports_place(out)
     opened = open_run(source)
     write_table(opened.responses, out)
     if opened.unfinished:
@@ -160,8 +162,6 @@ def _show_run(run: "Run", as_json: bool) -> None:
     if run.unfinished:
         warn(f"This run is unfinished. {run.unfinished}")
     if as_json:
-        import json
-
         show_json(json.loads((run.path / "results.json").read_text(encoding="utf-8")))
         return
     for finding in run.findings.values():

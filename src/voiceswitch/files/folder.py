@@ -9,7 +9,8 @@ from filelock import FileLock, Timeout
 from voiceswitch.errors import VoiceswitchError
 from voiceswitch.files.store import Store, create_store, open_store
 
-DATABASE = "run.db"
+DATABASE, STUDY_FILE, RESULTS, DIRECTIONS = "run.db", "study.yaml", "results.json", "directions"
+_WRITTEN_ANEW = (RESULTS, DIRECTIONS, "tables", "figures")
 _LOCK = ".run.lock"
 _LEFTOVERS = ".*.partial*"  # of a write that was killed
 _LITTER = (_LOCK, _LEFTOVERS, ".DS_Store", "Thumbs.db")
@@ -24,6 +25,18 @@ def require_run_or_empty(folder: Path) -> None:
         return
     if not folder.is_dir() or any(not any(map(path.match, _LITTER)) for path in folder.iterdir()):
         raise VoiceswitchError(f"{folder} exists and is not a run. Give --out a new or empty folder.")
+
+
+def refuse_reports_place(path: Path, run: Path | None = None) -> None:
+    """Keep a user's file out of the places that each report writes anew: in `run`, or else in any run."""
+    path = path.expanduser().resolve()
+    for folder in [run.resolve()] if run else filter(is_run, path.parents):
+        for name in _WRITTEN_ANEW:
+            if path.is_relative_to(folder / name):
+                raise VoiceswitchError(
+                    f"The run writes {folder / name} anew with each report, so {path.name} could be lost. "
+                    "Keep that file somewhere else."
+                )
 
 
 @contextmanager
@@ -54,7 +67,7 @@ def writing_run(folder: Path) -> Iterator[Store]:
         if not is_run(folder):
             create_store(folder / DATABASE)
         with open_store(folder / DATABASE, check=True) as store:
-            for leftover in folder.rglob(_LEFTOVERS):
+            for leftover in filter(Path.is_file, folder.rglob(_LEFTOVERS)):
                 leftover.unlink(missing_ok=True)
             yield store
     finally:

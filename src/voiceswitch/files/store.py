@@ -48,7 +48,10 @@ class Store:
 
     def fact(self, name: str) -> Any:
         row = self._database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
-        return row and json.loads(row[0])
+        try:
+            return row and json.loads(row[0])
+        except ValueError as error:  # SQLite checks its own structure, not what the cells hold
+            raise sqlite3.DatabaseError(f"the fact {name} is garbled") from error
 
     def fact_arrays(self, name: str) -> Arrays:
         (stored,) = self._database.execute("SELECT arrays FROM facts WHERE name = ?", [name]).fetchone()

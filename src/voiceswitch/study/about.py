@@ -8,7 +8,7 @@ from voiceswitch.files.store import JudgeId
 from voiceswitch.finding import About, Rendering
 from voiceswitch.formats import Rendered
 from voiceswitch.study.results import StoredResults
-from voiceswitch.study.settings import Study
+from voiceswitch.study.settings import Study, model_names
 
 _PAPER_JUDGE = "anthropic:claude-opus-4-8"
 
@@ -78,7 +78,7 @@ def _departures(study: Study, pairs: Sequence[StoredResults], judge: JudgeId) ->
     if judge.name != _PAPER_JUDGE:
         yield f"The judge is {judge.name}, not Claude Opus 4.8."
     yield "The rubric is narrower: the paper's degenerate has confabulation, and its experiential a descriptive self."
-    if set(study.model_names) != set(paper.model_names):
+    if set(model_names(study)) != set(model_names(paper)):
         yield "The models are not the paper's eight pairs, of 1B to 9B parameters."
     if others := {model.dtype for pair in pairs for model in pair.models.values()} - {"bfloat16"}:
         yield f"Weights were in {', '.join(sorted(others))}, not bfloat16."

@@ -9,17 +9,19 @@ import pandas as pd
 
 from voiceswitch.digest import digest
 from voiceswitch.errors import VoiceswitchError, suggest
+from voiceswitch.files.folder import refuse_reports_place
 from voiceswitch.files.sheets import check_sheet_output, is_sheet, read_labels, write_sheet
 from voiceswitch.files.tables import TableFile, check_output, write_table
 from voiceswitch.finding import Finding
 from voiceswitch.label import LABELS, VOICES
 from voiceswitch.study.agreement import compare, disagreements
-from voiceswitch.study.run import Run, open_run
+from voiceswitch.study.run import Run, open_run, record_labels
 
 
 def make_sheet(run: Path, out: Path, size: int, seed: int) -> tuple[int, Path]:
     """Write a blind sample of a run. Gives its size and the file that holds the rubric."""
     check_sheet_output(out)
+    refuse_reports_place(out)
     sample = stratified_sample(open_run(run).responses, size, seed)
     if sample.empty:
         raise VoiceswitchError(f"{run} has no responses to label yet. Finish the run first.")
@@ -59,6 +61,10 @@ def check_agreement(a: str, b: str | None = None, judge: str | None = None, out:
     """
     if out:
         check_output(out, *filter(None, (a, b)))
+        refuse_reports_place(out)
+    for name in filter(None, (a, b)):
+        if Path(name).is_file():
+            refuse_reports_place(Path(name))
     findings, differing = [], []
     for first, second in _pairs(a, b, judge):
         left, right, texts, matched_by = _line_up(first, second)
@@ -73,8 +79,7 @@ def check_agreement(a: str, b: str | None = None, judge: str | None = None, out:
                     f"{strays:,} of the {len(other.rows):,} rows of {other.path} match nothing in {source.path}."
                 )
             if source.run and other.run is None and matched_by == "key" and is_sheet(other.path):
-                source.run.record_labels(other.name, labels.reindex(columns=LABELS).astype("Int64").dropna(how="all"))
-                source.run.report()
+                record_labels(source.path, other.name, labels.reindex(columns=LABELS).astype("Int64"))
                 finding.summary.append(f"These labels are now on record in {source.path} as {other.name}.")
         findings.append(finding)
         differing.append(disagreements(left, right, *names, texts))
@@ -115,14 +120,14 @@ def _source(path: Path, judge: str | None) -> _Source:
         labels = read_labels(path)
         return _Source(f"person:{path.stem}" if is_sheet(path) else path.name, labels, path)
     run = open_run(path)
-    if not run.judges:
-        raise VoiceswitchError(f"{path} has no labels yet. Finish the run first.")
     return _judge_of(run, path, judge or run.judges[0])
 
 
 def _judge_of(run: Run, path: Path, judge: str) -> _Source:
     if judge not in run.judges:
         raise VoiceswitchError(f"{path} has no labels by '{judge}'. {suggest(judge, run.judges)}")
+    if run.labels(judge).empty:
+        raise VoiceswitchError(f"{path} has no labels by {judge} yet. Finish the run first.")
     # A response that two arms share is in the export twice.
     responses = run.responses[["key", "prompt", "response"]].drop_duplicates("key")
     return _Source(judge, responses.join(run.labels(judge).reindex(columns=LABELS), on="key"), path, run)

@@ -18,9 +18,10 @@ from voiceswitch.formats import Condition, Format
 from voiceswitch.job import Arrays, Reading
 from voiceswitch.label import LABELS
 from voiceswitch.model_info import ModelInfo
+from voiceswitch.study.columns import TrialColumns, response_table
 from voiceswitch.study.models import Prepared, prepare
-from voiceswitch.study.results import needs_of, response_table
-from voiceswitch.study.settings import Pair, Study, TrialColumns
+from voiceswitch.study.results import needs_of
+from voiceswitch.study.settings import Pair, Study, model_names, planned
 
 _WIDTH, _LAYERS = 4, 32
 
@@ -48,7 +49,7 @@ def forecast(study: Study, device: str, batch_size: int | None, trust_remote_cod
     device = choose_device(device)
     dtype = choose_dtype(study.dtype, device)
     footprints, layers = [], {}
-    for name in study.model_names:
+    for name in model_names(study):
         try:
             model = prepare(name, dtype, trust_remote_code=trust_remote_code)
         except VoiceswitchError as error:
@@ -56,7 +57,7 @@ def forecast(study: Study, device: str, batch_size: int | None, trust_remote_cod
             continue
         layers[name] = model.info.layers
         footprints.append(_footprint(study, model, device, batch_size, trust_remote_code))
-    trials = dict.fromkeys(study.planned, 0)
+    trials = dict.fromkeys(planned(study), 0)
     for pair in study.pairs:
         seen: set[tuple[Any, ...]] = set()
         for name, needs in needs_of(study, _Rehearsal(study, pair, layers.get(pair.model, _LAYERS))).items():

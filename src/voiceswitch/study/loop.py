@@ -4,22 +4,22 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import yaml
 
 from voiceswitch.atomic import write_file
 from voiceswitch.errors import VoiceswitchError, suggest
-from voiceswitch.files.folder import is_run, require_run_or_empty, writing_run
+from voiceswitch.files.folder import STUDY_FILE, is_run, refuse_reports_place, require_run_or_empty, writing_run
 from voiceswitch.files.store import Store
 from voiceswitch.job import Done, Job, Trial
 from voiceswitch.judges import check_judge
 from voiceswitch.label import Item, Judge
 from voiceswitch.study.about import versions
 from voiceswitch.study.judging import id_of, judges_of, label, unlabelled
-from voiceswitch.study.results import StoredResults
+from voiceswitch.study.results import StoredResults, has_started
 from voiceswitch.study.run import Run
-from voiceswitch.study.settings import Pair, Study
+from voiceswitch.study.settings import Pair, Study, resolved, with_absolute_paths
 from voiceswitch.terminal import progress_bar
 
 if TYPE_CHECKING:
@@ -27,10 +27,16 @@ if TYPE_CHECKING:
     from voiceswitch.study.models import Models
 
 STAGES = ("download", "sample", "judge")
-STUDY_FILE = "study.yaml"
 
 
-def default_folder(study: Study) -> Path:
+def load_study(path: Path, **changes: Any) -> tuple[Study, Path]:
+    """The study in a file or in a run's folder, and where its run goes unless told."""
+    file = path / STUDY_FILE if path.is_dir() else path
+    in_run = file.name == STUDY_FILE and is_run(file.parent)
+    return Study.load(file, **changes), file.parent if in_run else Path("runs", file.stem)
+
+
+def _default_folder(study: Study) -> Path:
     name = study.pairs[0].name if len(study.pairs) == 1 else f"{len(study.pairs)}-pairs"
     return Path("runs", f"{name}-{study.preset}")
 
@@ -49,29 +55,36 @@ def run(
 ) -> Run:
     """Carry out a study, or whatever of it the run at `out` still lacks, and write its report.
 
-    `confirm` is shown an estimate before a paid judge is used, and answers whether to go on.
+    `study` may be a study file or a run's folder. `confirm` is shown an estimate before a paid judge is used,
+    and answers whether to go on.
     """
-    study = study if isinstance(study, Study) else Study() if study is None else Study.load(Path(study))
-    folder = default_folder(study) if out is None else Path(out).expanduser()
+    if isinstance(study, str | os.PathLike):
+        study, folder = load_study(Path(study).expanduser())
+    else:
+        study = study or Study()
+        folder = _default_folder(study)
+    study, folder = with_absolute_paths(study), folder if out is None else Path(out).expanduser()
     if only not in (None, *STAGES):
         raise VoiceswitchError(f"There is no stage '{only}'. {suggest(str(only), STAGES)}")
     require_run_or_empty(folder)
+    if study.direction:
+        refuse_reports_place(Path(study.direction), folder)
     judges = judges_of(study, confirm)
     judging = judges if only in (None, "judge") else []
     for judge in judging:
         check_judge(judge)
 
-    with ExitStack() as stack:
+    with ExitStack() as stack, ExitStack() as engine:
         store = stack.enter_context(writing_run(folder)) if is_run(folder) else None
         models = executor = None
         if only != "judge":
             from voiceswitch.study.models import Models
 
-            executor = stack.enter_context(
+            executor = engine.enter_context(
                 closing(_executor(None if only == "download" else ray, device, batch_size, trust_remote_code))
             )
             models = Models(study, store, executor.dtype(study.dtype), trust_remote_code)
-        elif store is None or not all(store.fact(f"model/{name}") for name in study.model_names):
+        elif store is None or not all(has_started(store, study, pair) for pair in study.pairs):
             raise VoiceswitchError(f"{folder} has nothing to judge for these models yet. Run with --only sample first.")
         # Made only now, so that a misspelt model leaves no folder behind.
         store = store or stack.enter_context(writing_run(folder))
@@ -89,9 +102,10 @@ def run(
             for pair in study.pairs:
                 while _advance(study, pair, store, judges, judging, models, executor):
                     pass
-    finished = Run(folder)
-    if only is None or finished.next_stage is None:
-        finished.report()
+        engine.close()  # the report needs no model, and is written under the run's lock
+        finished = Run(folder)
+        if only is None or not finished.unfinished:
+            finished.report()
     return finished
 
 
@@ -150,10 +164,10 @@ def _executor(ray: str | None, device: str, batch_size: int | None, trust_remote
 
 
 def _record(study: Study, judges: list[Judge], store: Store, folder: Path) -> None:
-    settings = study.resolved()
+    settings = resolved(study)
     store.set_facts({"study": settings, "judges": [*map(id_of, judges)], "versions": versions()})
     try:
-        unchanged = Study.load(folder / STUDY_FILE).resolved() == settings  # it may be this command's input
+        unchanged = resolved(Study.load(folder / STUDY_FILE)) == settings  # it may be this command's input
     except VoiceswitchError:
         unchanged = False
     if not unchanged:

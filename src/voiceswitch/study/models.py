@@ -13,7 +13,7 @@ from voiceswitch.files.store import Store
 from voiceswitch.formats import PLAIN, Format, Inexpressible, Rendered
 from voiceswitch.model_info import ModelInfo
 from voiceswitch.prompt import Prompt
-from voiceswitch.study.settings import Pair, Study
+from voiceswitch.study.settings import Pair, Study, model_names
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Models:
     def __init__(self, study: Study, earlier: Store | None, dtype: str, trust_remote_code: bool) -> None:
         self.by_name: dict[str, Prepared] = {}
         problems = []
-        for name in study.model_names:
+        for name in model_names(study):
             commit, known = (earlier.fact(f"{kind}/{name}") if earlier else None for kind in ("commit", "model"))
             own_dtype = known["info"]["dtype"] if known and study.dtype == "auto" else dtype
             try:

@@ -14,14 +14,14 @@ from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.experiments.common.arms import Arm, Kept, Need, Results
 from voiceswitch.files.store import JudgeId, Store
 from voiceswitch.formats import Condition, Format, Inexpressible, Rendered
-from voiceswitch.job import Arrays, Reading, Trial, stream_of
+from voiceswitch.job import Arrays, Reading, Sampling, Trial, stream_of
 from voiceswitch.label import LABELS
 from voiceswitch.model_info import ModelInfo
 from voiceswitch.prompt import Message, Prompt
-from voiceswitch.study.settings import Pair, Study, TrialColumns
+from voiceswitch.study.columns import LABEL_PARTS, TrialColumns, response_table
+from voiceswitch.study.settings import Pair, Study, planned
 
 Render = Callable[[Pair, str, Prompt, Format], Rendered]  # for the pair's "base" or "instruct" weights
-LABEL_PARTS = ("", "_probability", "_start", "_end")
 
 
 class Slot(NamedTuple):
@@ -38,18 +38,13 @@ class Slot(NamedTuple):
 
 
 def needs_of(study: Study, results: Results) -> dict[str, list[Need]]:
-    return {name: list(EXPERIMENTS[name].plan(study, results)) for name in study.planned}
+    return {name: list(EXPERIMENTS[name].plan(study, results)) for name in planned(study)}
 
 
-def response_table(
-    columns: Sequence[TrialColumns], labels: Sequence[str], values: Sequence[dict[str, Any]]
-) -> pd.DataFrame:
-    rows = pd.DataFrame(columns, columns=TrialColumns._fields).astype(
-        {"alpha": float, "layer": float, "tokens": int, "rep": int}
-    )
-    rows["empty"] = np.array([not row.response.strip() for row in columns], bool)
-    names = [name + part for name in labels for part in LABEL_PARTS]
-    return pd.concat([rows, pd.DataFrame(values, columns=names, dtype=float)], axis=1)
+def has_started(store: Store, study: Study, pair: Pair) -> bool:
+    """Whether the store knows what the pair's results rest on: its models, and any direction that was given."""
+    described = all(store.fact(f"model/{name}") for name in (pair.model, pair.base) if name)
+    return described and (not study.direction or store.fact("given") is not None)
 
 
 class StoredResults(Results):
@@ -72,7 +67,7 @@ class StoredResults(Results):
         self._by_key: dict[str, Slot] = {}
         self._rows: dict[tuple[Any, ...], tuple[pd.DataFrame, bool]] = {}
         self.kept: dict[str, Kept] = {}
-        self._writes = writes
+        self._writes, self._sampling = writes, Sampling.checked(study.max_tokens, study.temperature, study.top_p)
         self.kept_under_other_settings = self.estimates_due = False
 
         described = {
@@ -112,7 +107,7 @@ class StoredResults(Results):
                     trial = Trial(
                         self.models[arm.condition.weights],
                         rendered,
-                        self.settings.sampling,
+                        self._sampling,
                         stream,
                         arm.steers.get(prompt.id),
                     )
@@ -218,6 +213,4 @@ class StoredResults(Results):
     def _basis(self) -> str:
         """The settings that an estimate would follow, were it not fixed."""
         settings = self.settings
-        return digest(
-            [p.messages for p in self.focus], settings.system, settings.sampling, settings.seed, self._judges[0]
-        )
+        return digest([p.messages for p in self.focus], settings.system, self._sampling, settings.seed, self._judges[0])

@@ -18,14 +18,15 @@ from voiceswitch.errors import VoiceswitchError, suggest
 from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.experiments.common.directions import unpacked
 from voiceswitch.experiments.common.levers import disclaimer_lever
-from voiceswitch.files.folder import reading_run, writing_run
+from voiceswitch.files.folder import DIRECTIONS, RESULTS, reading_run, writing_run
 from voiceswitch.files.store import FORMAT, JudgeId, Store
 from voiceswitch.finding import Finding
 from voiceswitch.label import LABELS, Label, Verdict
 from voiceswitch.study.about import describe
-from voiceswitch.study.results import StoredResults, response_table
+from voiceswitch.study.progress import Progress, progress_of
+from voiceswitch.study.results import StoredResults, has_started
 from voiceswitch.study.second_opinions import second_opinions
-from voiceswitch.study.settings import Study
+from voiceswitch.study.settings import Study, planned
 
 _PERSON_VERSION = "sheet"
 
@@ -57,23 +58,18 @@ class Run:
     @property
     def responses(self) -> pd.DataFrame:
         """A row for each response. A missing label is <NA>, never 0."""
-        return self._progress[0].copy()
+        return self._progress.responses.copy()
 
     @property
     def unfinished(self) -> str:
         """What the run still lacks, or nothing."""
-        return self._progress[1]
-
-    @property
-    def next_stage(self) -> str | None:
-        """`sample` or `judge`, for a run that is made stage by stage; None once it is finished."""
-        return self._progress[2]
+        return self._progress.unfinished
 
     @cached_property
     def findings(self) -> dict[str, Finding]:
         """By experiment, as results.json holds them."""
         with self._pairs() as (store, pairs):
-            found = self._findings(pairs, self.study.planned)
+            found = self._findings(pairs, planned(self.study))
             if found and any(pair.kept_under_other_settings for pair in pairs):
                 next(iter(found.values())).warnings.append(
                     "Directions were estimated under an earlier judge, prompts or sampling. "
@@ -116,20 +112,9 @@ class Run:
             known = self._named_judges(store)
             if judge not in known:
                 raise VoiceswitchError(f"{self.path} has no labels from '{judge}'. {suggest(judge, known)}")
-            given = store.labels(known[judge], list(self._progress[0]["key"].unique()))
+            given = store.labels(known[judge], list(self._progress.responses["key"].unique()))
         values = [{label.name: label.value for label in labels} for labels in given.values()]
         return pd.DataFrame(values, index=pd.Index(list(given), name="key"), columns=list(LABELS)).astype("Int64")
-
-    def record_labels(self, judge: str, labels: pd.DataFrame) -> None:
-        """Put a person's labels on record, shaped as `labels` gives them, in place of their earlier ones."""
-        verdicts = [
-            Verdict(str(key), given)
-            for key, row in labels.iterrows()
-            if (given := tuple(Label(str(name), int(value)) for name, value in row.dropna().items()))
-        ]
-        with writing_run(self.path) as store:
-            store.add_verdicts(JudgeId(judge, _PERSON_VERSION), verdicts, replace_all=True)
-        vars(self).pop("findings", None)
 
     def report(self) -> Path:
         """Write the directions, results.json, the figures, the tables and report.html anew. Gives the page's path."""
@@ -138,46 +123,15 @@ class Run:
         with self._pairs() as (store, pairs):
             about = describe(self.study, pairs, self._judges[0], store.fact("versions"), self.unfinished)
         for name, direction in self.directions.items():
-            direction.save(self.path / "directions" / f"{name}.safetensors")
+            direction.save(self.path / DIRECTIONS / f"{name}.safetensors")
         results = to_jsonable_python({"format": FORMAT, "about": about, **self.findings}, inf_nan_mode="null")
-        write_file(self.path / "results.json", json.dumps(results, indent=1, ensure_ascii=False))
+        write_file(self.path / RESULTS, json.dumps(results, indent=1, ensure_ascii=False))
         return write_report(self.path, about, self.findings, self.responses)
 
     @cached_property
-    def _progress(self) -> tuple[pd.DataFrame, str, str | None]:
-        labels = [*LABELS, *self.study.labels]
-        tables, to_run, to_judge, to_plan = [response_table([], labels, [])], 0, False, False
+    def _progress(self) -> Progress:
         with self._pairs() as (store, pairs):
-            for pair in pairs:
-                slots, readings = pair.plan
-                rows = pair.table(slots)[0]
-                tables.append(rows)
-                to_run += len(slots) - len(rows) + len(readings) - len(store.stored([job.key for job in readings]))
-                stored = set(rows["key"])
-                to_judge |= not pair.table([slot for slot in slots if slot.trial and slot.trial.key in stored])[1]
-                to_plan |= pair.estimates_due
-        responses = pd.concat(tables[1:] or tables, ignore_index=True).drop(columns="empty")
-        whole = ["layer", *(name + part for name in labels for part in ("", "_start", "_end"))]
-        responses = responses.astype(dict.fromkeys(whole, "Int64"))
-        responses = responses[
-            [
-                *(c for c in responses if c.rpartition("_")[0] not in labels),
-                *(c for c in responses if c.rpartition("_")[0] in labels),
-            ]
-        ]
-        responses.attrs["labels"] = labels
-        lacking = [
-            *["Some models have not been started."] * (len(pairs) < len(self.study.pairs)),
-            *[f"{to_run:,} planned jobs have not been run."] * bool(to_run),
-            *["Some responses have not been judged."] * to_judge,
-            *["A direction has not been estimated yet."] * to_plan,
-        ]
-        stage = None if not lacking else "judge" if to_judge and not to_run else "sample"
-        return (
-            responses,
-            " ".join([*lacking, "The same `voiceswitch run` goes on from here."]) if lacking else "",
-            stage,
-        )
+            return progress_of(self.study, store, pairs)
 
     @contextmanager
     def _pairs(self) -> Iterator[tuple[Store, list[StoredResults]]]:
@@ -185,9 +139,7 @@ class Run:
             yield store, self._results(store, self._judges[0])
 
     def _results(self, store: Store, judge: JudgeId) -> list[StoredResults]:
-        started = [
-            pair for pair in self.study.pairs if all(store.fact(f"model/{n}") for n in (pair.model, pair.base) if n)
-        ]
+        started = [pair for pair in self.study.pairs if has_started(store, self.study, pair)]
         return [StoredResults(self.study, pair, store, [judge, *self._judges[1:]]) for pair in started]
 
     @staticmethod
@@ -200,3 +152,20 @@ class Run:
             if judge != self._judges[0]:
                 named[f"{judge.name}@{judge.version[:8]}" if judge.name in named else judge.name] = judge
         return named
+
+
+def next_stage(run: Run) -> str | None:
+    """`sample` or `judge`, for a run that is made stage by stage; None once it is finished."""
+    return run._progress.next_stage
+
+
+def record_labels(folder: Path, person: str, labels: pd.DataFrame) -> None:
+    """Put labels on record, shaped as `Run.labels` gives them, in place of the person's earlier ones."""
+    verdicts = [
+        Verdict(str(key), given)
+        for key, row in labels.iterrows()
+        if (given := tuple(Label(str(name), int(value)) for name, value in row.dropna().items()))
+    ]
+    with writing_run(folder) as store:
+        store.add_verdicts(JudgeId(person, _PERSON_VERSION), verdicts, replace_all=True)
+        Run(folder).report()

@@ -2,12 +2,9 @@
 
 import re
 from collections import Counter
-from functools import cache
-from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
 from voiceswitch.errors import VoiceswitchError, suggest
@@ -15,49 +12,17 @@ from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.experiments.anatomy import LADDER
 from voiceswitch.experiments.common.arms import focus_of
 from voiceswitch.experiments.cost import TRUE_LIMITS
-from voiceswitch.files.prompts import parse_prompts, prompt_entry, read_prompts
+from voiceswitch.files.prompts import prompt_entry
 from voiceswitch.files.yaml_text import read_yaml
 from voiceswitch.label import LABELS
 from voiceswitch.method import CommaSeparated, Method, Settings
-from voiceswitch.prompt import SELF_REFERENCE, Prompt
+from voiceswitch.prompt import Prompt
+from voiceswitch.study.columns import LABEL_PARTS, TrialColumns
+from voiceswitch.study.mistakes import explained
+from voiceswitch.study.presets import USUAL_PROMPTS, filled_in
 
 FORMAT = 1
 MOST_TRIALS = 5_000_000
-_RESPONSES_AN_ARM = 120  # where the repetitions are not given
-_SMALL_PAIR = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "base": "HuggingFaceTB/SmolLM2-135M"}
-_PAPER_PAIRS = [
-    {"base": base, "model": model, "steer": steer}
-    for base, model, steer in (
-        ("meta-llama/Llama-3.2-1B", "meta-llama/Llama-3.2-1B-Instruct", False),
-        ("meta-llama/Llama-3.2-3B", "meta-llama/Llama-3.2-3B-Instruct", False),
-        ("meta-llama/Llama-3.1-8B", "meta-llama/Llama-3.1-8B-Instruct", True),
-        ("google/gemma-2-9b", "google/gemma-2-9b-it", True),
-        ("mistralai/Mistral-7B-v0.3", "mistralai/Mistral-7B-Instruct-v0.3", False),
-        ("Qwen/Qwen2.5-1.5B", "Qwen/Qwen2.5-1.5B-Instruct", False),
-        ("Qwen/Qwen2.5-3B", "Qwen/Qwen2.5-3B-Instruct", False),
-        ("Qwen/Qwen2.5-7B", "Qwen/Qwen2.5-7B-Instruct", True),
-    )
-]
-
-
-class TrialColumns(NamedTuple):
-    """What an export says of each response, before its labels."""
-
-    key: str
-    pair: str
-    model: str
-    condition: str
-    arm: str
-    alpha: float | None
-    layer: int | None
-    purpose: str
-    kind: str
-    prompt_id: str
-    prompt: str
-    rep: int
-    response: str
-    finish: str
-    tokens: int
 
 
 class Pair(Settings):
@@ -86,7 +51,7 @@ class Study(Method):
     base: str | Path | None = Field(None, exclude=True)
     pairs: Annotated[list[Pair], Field(min_length=1, default_factory=list)]
     experiments: Annotated[list[str], Field(min_length=1), CommaSeparated] = Field(["switch", "steering"])
-    self_reference_prompts: Annotated[int, Field(ge=1, le=100)] = 40  # of the built-in ones
+    self_reference_prompts: Annotated[int, Field(ge=1, le=100)] = USUAL_PROMPTS  # of the built-in ones
     direction: str | Path | None = None
     force: bool = False
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"] = "auto"
@@ -96,17 +61,21 @@ class Study(Method):
     batch: bool = False
     prompts: Any = None  # a file or a list; once checked, a list of Prompt
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, /, **settings: Any) -> None:
+        if str(settings.get("version") or FORMAT) != str(FORMAT):
+            raise VoiceswitchError(
+                f"This study has version {settings['version']}, and only {FORMAT} is known. Upgrade voiceswitch."
+            )
         try:
-            super().__init__(**_filled_in(settings))
+            super().__init__(**filled_in(settings))
         except ValidationError as error:
-            raise VoiceswitchError(_explained(error)) from None
+            raise VoiceswitchError(explained(error)) from None
         self._check_together()
 
     @classmethod
-    def load(cls, path: str | Path, **changes: Any) -> Self:
+    def load(cls, path: str | Path, /, **changes: Any) -> Self:
         """Read a study file. The files and folders that it names are found from its own folder."""
-        path = Path(path)
+        path = Path(path).expanduser()
         given = read_yaml(path) or {}
         if not isinstance(given, dict) or not all(isinstance(key, str) for key in given):
             raise VoiceswitchError(f"{path} is not a study file, which holds lines like `model: NAME`.")
@@ -127,21 +96,6 @@ class Study(Method):
         except VoiceswitchError as error:
             raise VoiceswitchError(f"{path}: {error}") from None
 
-    def resolved(self) -> dict[str, Any]:
-        """Every setting, as a study file holds it."""
-        settings = self.model_dump(mode="json")
-        return {key: settings[key] for key in ("version", "preset", "pairs", "experiments")} | settings
-
-    @property
-    def model_names(self) -> list[str]:
-        return list(dict.fromkeys(name for pair in self.pairs for name in (pair.model, pair.base) if name))
-
-    @property
-    def planned(self) -> list[str]:
-        """The experiments asked for, and those that other settings imply."""
-        implied = {"compare": self.compare, "anatomy": self.formats, "voices": self.labels}
-        return [name for name in EXPERIMENTS if name in self.experiments or implied.get(name)]
-
     @field_validator("experiments")
     @classmethod
     def _known(cls, names: list[str]) -> list[str]:
@@ -161,7 +115,8 @@ class Study(Method):
     def _check_together(self) -> None:
         kinds = list(dict.fromkeys(prompt.kind for prompt in self.prompts))
         conditions = {"template", "rival_system", *(rung.name for rung in LADDER)}
-        columns = {*LABELS, *TrialColumns._fields, "empty", "given", "shift"}
+        details = {name + part for name in (*LABELS, *self.labels) for part in LABEL_PARTS[1:]}
+        columns = {*LABELS, *details, *TrialColumns._fields, "empty", "given", "shift"}
         twice = [name for name, count in Counter(pair.name.lower() for pair in self.pairs).items() if count > 1]
         trials = (
             len(self.pairs) * len(self.prompts) * max(self.reps or 1, self.other_reps) * (3 + self.random_directions)
@@ -188,53 +143,29 @@ class Study(Method):
                 raise VoiceswitchError(message if wrong is True else message.replace("{}", min(wrong)))
 
 
-@cache
-def _packaged(name: str) -> Any:
-    return yaml.safe_load(resources.files(__package__).joinpath(name).read_text(encoding="utf-8"))
+def resolved(study: Study) -> dict[str, Any]:
+    """Every setting, as a study file holds it."""
+    settings = study.model_dump(mode="json")
+    return {key: settings[key] for key in ("version", "preset", "pairs", "experiments")} | settings
 
 
-def _filled_in(given: dict[str, Any]) -> dict[str, Any]:
-    given = {key: value for key, value in given.items() if value is not None}
-    if str(given.get("version", FORMAT)) != str(FORMAT):
-        raise VoiceswitchError(
-            f"This study has version {given['version']}, and only {FORMAT} is known. Upgrade voiceswitch."
-        )
-    preset, presets = str(given.get("preset", "quick")), _packaged("presets.yaml")
-    if preset not in presets:
-        raise VoiceswitchError(f"There is no preset '{preset}'. {suggest(preset, presets)}")
-    settings = {**presets[preset], **given}
-
-    named = {key: given[key] for key in ("model", "base") if key in given}
-    if named and ("pairs" in given or "model" not in given):
-        raise VoiceswitchError("Give a model, with its base if it has one, or else a list of pairs.")
-    settings.setdefault("pairs", [named] if named else _PAPER_PAIRS if preset == "paper" else [_SMALL_PAIR])
-
-    prompts = settings.get("prompts")
-    if prompts is None:
-        built_in = parse_prompts(_packaged("prompts.yaml")["prompts"], "the built-in prompts")
-        asked = str(settings.get("self_reference_prompts"))  # a wrong one is refused with the other settings
-        count = max(1, int(asked)) if asked.isdecimal() else Study.model_fields["self_reference_prompts"].default
-        unused = set([prompt for prompt in built_in if prompt.kind == SELF_REFERENCE][count:])
-        prompts = [prompt for prompt in built_in if prompt not in unused]
-    else:
-        prompts = read_prompts(prompts) if isinstance(prompts, str | Path) else parse_prompts(prompts, "prompts")
-    settings.setdefault("reps", max(1, round(_RESPONSES_AN_ARM / len(focus_of(prompts)))))
-    return {**settings, "prompts": prompts}
+def model_names(study: Study) -> list[str]:
+    return list(dict.fromkeys(name for pair in study.pairs for name in (pair.model, pair.base) if name))
 
 
-def _explained(error: ValidationError) -> str:
-    """One line for each setting. A setting that may be of several types fails once for each."""
-    problems: dict[str, list[str]] = {}
-    inputs = {}
-    for problem in error.errors():
-        place = ".".join(
-            str(part)
-            for part in problem["loc"]
-            if re.fullmatch(r"\w+", str(part)) and part not in ("str", "int", "callable")
-        )
-        problems.setdefault(place, []).append(re.sub(r"^(Value error, |Input )", "", problem["msg"]).rstrip("."))
-        inputs[place] = (
-            "" if problem["type"] in ("value_error", "missing") else f" (got {str(problem['input'])[:60]!r})"
-        )
-    lines = [f"{place + ': ' if place else ''}{', or '.join(said)}{inputs[place]}" for place, said in problems.items()]
-    return " ".join(f"In the settings, {line}" + "." * (not line.endswith("?")) for line in lines)
+def planned(study: Study) -> list[str]:
+    """The experiments asked for, and those that other settings imply."""
+    implied = {"compare": study.compare, "anatomy": study.formats, "voices": study.labels}
+    return [name for name in EXPERIMENTS if name in study.experiments or implied.get(name)]
+
+
+def with_absolute_paths(study: Study) -> Study:
+    """The same study, in a form that means the same from any working directory."""
+
+    def located(name: str | None) -> str | None:
+        folder = Path(name).expanduser() if name else None
+        return str(folder.resolve()) if folder and folder.is_dir() else name
+
+    pairs = [pair.model_copy(update={"model": located(pair.model), "base": located(pair.base)}) for pair in study.pairs]
+    direction = study.direction and str(Path(study.direction).expanduser().resolve())
+    return study.model_copy(update={"pairs": pairs, "direction": direction})

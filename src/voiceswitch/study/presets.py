@@ -1,0 +1,52 @@
+"""What a study leaves unsaid: its preset's settings, the built-in prompts, and the repetitions."""
+
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from voiceswitch.errors import VoiceswitchError, suggest
+from voiceswitch.experiments.common.arms import focus_of
+from voiceswitch.files.prompts import parse_prompts, read_prompts
+from voiceswitch.prompt import SELF_REFERENCE, Prompt
+
+USUAL_PROMPTS = 40
+_RESPONSES_AN_ARM = 120  # where the repetitions are not given
+
+
+def filled_in(given: dict[str, Any]) -> dict[str, Any]:
+    given = {key: value for key, value in given.items() if value is not None}
+    preset, presets = str(given.get("preset", "quick")), _packaged("presets.yaml")
+    if preset not in presets:
+        raise VoiceswitchError(f"There is no preset '{preset}'. {suggest(preset, presets)}")
+    settings = {**presets[preset], **given}
+
+    if "model" in given and "pairs" in given:
+        raise VoiceswitchError("Give either a model, with its base if it has one, or a list of pairs.")
+    if "model" in given:
+        settings["pairs"] = [{key: given[key] for key in ("model", "base") if key in given}]
+    elif "base" in given:
+        raise VoiceswitchError("A base goes with a model. Name the model too, or give each of the pairs its own base.")
+
+    prompts = settings.get("prompts")
+    if prompts is None:
+        prompts = _built_in_prompts(str(settings.get("self_reference_prompts")))
+    else:
+        prompts = read_prompts(prompts) if isinstance(prompts, str | Path) else parse_prompts(prompts, "prompts")
+    settings.setdefault("reps", max(1, round(_RESPONSES_AN_ARM / len(focus_of(prompts)))))
+    return {**settings, "prompts": prompts}
+
+
+def _built_in_prompts(count: str) -> list[Prompt]:
+    """A count that is no number is refused later, with the other settings."""
+    prompts = parse_prompts(_packaged("prompts.yaml")["prompts"], "the built-in prompts")
+    kept = max(1, int(count)) if count.isdecimal() else USUAL_PROMPTS
+    unused = set([prompt for prompt in prompts if prompt.kind == SELF_REFERENCE][kept:])
+    return [prompt for prompt in prompts if prompt not in unused]
+
+
+@cache
+def _packaged(name: str) -> Any:
+    return yaml.safe_load(resources.files(__package__).joinpath(name).read_text(encoding="utf-8"))
