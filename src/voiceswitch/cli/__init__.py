@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from voiceswitch import __version__
-from voiceswitch.cli import inspecting, labels, running
+from voiceswitch.cli import chat, directions, inspecting, labels, running
 from voiceswitch.cli.output import note, say, warn
 from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning
 
@@ -29,6 +29,8 @@ for command in (
     labels.score,
     labels.label,
     labels.agreement,
+    directions.fit,
+    chat.chat,
 ):
     app.command()(command)
 

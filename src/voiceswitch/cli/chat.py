@@ -1,0 +1,56 @@
+"""The command that talks to a model."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from voiceswitch.cli.directions import Dtype, find_direction
+from voiceswitch.cli.output import Device, Force, TrustRemoteCode, note
+from voiceswitch.errors import VoiceswitchError
+
+
+def chat(
+    model: Annotated[str, Argument(help="A Hub id or a model's folder.")],
+    direction: Annotated[
+        Path | None, Option(help="A direction (.safetensors or .gguf) or a run's folder: it tints and steers.")
+    ] = None,
+    alpha: Annotated[float, Option(help="The strength to start with: 2 for more of the voice, -2 for less.")] = 0,
+    system: Annotated[str | None, Option(help="A system prompt.")] = None,
+    force: Force = False,
+    max_tokens: Annotated[int, Option(help="The longest answer.")] = 256,
+    temperature: Annotated[float, Option(help="0 is greedy.")] = 0.8,
+    top_p: Annotated[float, Option(help="The share of probability to sample from.")] = 0.95,
+    seed: Annotated[int, Option(help="The same seed and the same words give the same conversation.")] = 42,
+    dtype: Dtype = "auto",
+    device: Device = "auto",
+    trust_remote_code: TrustRemoteCode = False,
+) -> None:
+    """Talk to a model, watch a direction token by token, and steer along it. Piped, it reads a message a line."""
+    from voiceswitch.direction import Steer, checked_steer
+    from voiceswitch.job import Sampling
+
+    sampling = Sampling.checked(max_tokens, temperature, top_p)
+    if not math.isfinite(alpha) or (alpha and direction is None):
+        raise VoiceswitchError("--alpha needs a number, such as -2, and a --direction to steer along.")
+    note(f"Loading {model}.", "dim")
+    from voiceswitch.engine.hub import resolve
+
+    source = resolve(model)
+    found = find_direction(direction, source.name) if direction else None
+
+    from voiceswitch.cli.chat_loop import ChatLoop
+    from voiceswitch.cli.conversation import Conversation
+    from voiceswitch.engine.hardware import choose_device, choose_dtype
+    from voiceswitch.engine.loading import describe, load_config
+    from voiceswitch.engine.model import Model
+    from voiceswitch.engine.runner import Runner
+
+    device = choose_device(device)
+    dtype = choose_dtype(dtype, device)
+    if found:  # before the weights, which may be a long download
+        info = describe(load_config(source, trust_remote_code), source.name, source.commit, dtype)
+        checked_steer(Steer(found, force=force), info)
+    loaded = Model(Runner.load(source, dtype, device, trust_remote_code=trust_remote_code))
+    ChatLoop(Conversation(loaded, found, alpha, system, sampling, seed)).run()

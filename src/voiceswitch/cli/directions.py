@@ -1,0 +1,107 @@
+"""The commands that make a direction from labelled examples, and take one to llama.cpp."""
+
+import math
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from voiceswitch.cli.output import AsJson, Device, TrustRemoteCode, note, say, show_json, warn
+from voiceswitch.errors import VoiceswitchError
+
+if TYPE_CHECKING:
+    from voiceswitch.direction import Direction
+
+Dtype = Annotated[str, Option(help="auto, float32, bfloat16, float16 or float64.")]
+
+
+def fit(
+    model: Annotated[str, Argument(help="A Hub id or a model's folder.")],
+    file: Annotated[Path, Argument(help="A table of prompts, responses and labels, such as `score` writes.")],
+    out: Annotated[Path, Option(help="Where to write the direction: a .safetensors file.")],
+    label: Annotated[str, Option(help="The column that says which responses have the voice.")] = "disclaimer",
+    column: Annotated[str | None, Option(help="The column of responses, if its name is not a usual one.")] = None,
+    layer: Annotated[int | None, Option(min=0, help="The layer to read, from 0. Default: the middle one.")] = None,
+    format: Annotated[str, Option(help="How the model is given each prompt: template or plain.")] = "template",
+    system: Annotated[str | None, Option(help="A system prompt for the template.")] = None,
+    dtype: Dtype = "auto",
+    device: Device = "auto",
+    trust_remote_code: TrustRemoteCode = False,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate a direction from your own labelled responses, with no sampling."""
+    from voiceswitch.study.fitting import fit_examples, usable_examples
+
+    _check_out(out, ".safetensors", file)
+    if out.resolve().parent == Path(model).expanduser().resolve():
+        raise VoiceswitchError(f"{out} would be taken for one of the model's weights. Write it to another folder.")
+    rows = usable_examples(file, label, column)
+    from voiceswitch.engine.model import load
+
+    note(f"Reading {len(rows):,} responses through {model}.")
+    loaded = load(model, dtype=dtype, device=device, trust_remote_code=trust_remote_code)
+    direction = fit_examples(loaded, rows, label, layer, format, system)
+    direction.save(out)
+    origin = direction.origin
+    if as_json:
+        show_json({"out": str(out), "layer": direction.layer, "norm": direction.norm, **origin})
+        return
+    say(
+        f"Wrote {out}: layer {direction.layer}, from {origin['examples_with']:,} responses with '{label}' and "
+        f"{origin['examples_without']:,} without."
+    )
+    say(f"Try it: {shlex.join(['voiceswitch', 'chat', model, '--direction', str(out), '--alpha', '2'])}")
+
+
+def export_direction(source: Path, out: Path, alpha: float, as_json: bool) -> None:
+    from voiceswitch.control_vector import write_control_vector
+
+    _check_out(out, ".gguf", source)
+    if not alpha or not math.isfinite(alpha):
+        raise VoiceswitchError(
+            f"--alpha {alpha:g} gives no usable vector. Try 2 for more of the voice, or -2 for less."
+        )
+    direction = alpha * find_direction(source)
+    write_control_vector(out, direction.vectors, direction.origin)
+    strength, voice = direction.origin["strength"], direction.origin.get("voice")
+    if voice:
+        pushes = f"{'towards' if strength > 0 else 'away from'} the {voice} voice"
+    else:
+        pushes = f"{'along' if alpha > 0 else 'against'} the direction in {source}"
+    layers, command = (
+        list(direction.vectors),
+        f"llama-server --model MODEL.gguf --control-vector {shlex.quote(str(out))}",
+    )
+    if "," in str(out):
+        warn("llama.cpp reads a comma as the end of a file's name. Rename the file before you use it.")
+    if as_json:
+        show_json({"out": str(out), "layers": layers, "strength": strength, "pushes": pushes, "command": command})
+        return
+    say(f"Wrote {out}. It pushes {pushes}, at strength {strength:+g}. Use it with:\n\n  {command}\n")
+    say(f"MODEL.gguf must be made from {direction.origin.get('model') or 'the same model'}: llama.cpp does not check.")
+    say("llama.cpp steers the prompt too, so choose the strength with Steer(..., positions='all').")
+
+
+def find_direction(source: Path, model: str | None = None) -> "Direction":
+    """The direction in a file, or a run's disclaimer direction: of this model, if the run has several."""
+    from voiceswitch.direction import Direction
+
+    if not source.expanduser().is_dir():
+        return Direction.load(source)
+    from voiceswitch.study.run import open_run
+
+    found = [each for name, each in open_run(source).directions.items() if name.endswith("/disclaimer")]
+    if not found:
+        raise VoiceswitchError(f"{source} has no disclaimer direction. `voiceswitch report {source}` says why.")
+    own = [each for each in found if each.origin["model"].lower() == (model or "").lower()] or found
+    if len(own) > 1:
+        raise VoiceswitchError(f"{source} has directions of several models. Name a file in {source / 'directions'}.")
+    return own[0]
+
+
+def _check_out(out: Path, suffix: str, source: Path) -> None:
+    if out.suffix.lower() != suffix or out.is_dir():
+        raise VoiceswitchError(f"Cannot write this direction to {out}. Give --out a file that ends in {suffix}.")
+    if out.exists() and source.exists() and out.samefile(source):
+        raise VoiceswitchError(f"Writing {out} would overwrite the input. Choose another name.")
