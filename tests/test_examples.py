@@ -1,0 +1,48 @@
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import tiny
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    monkeypatch.setattr("voiceswitch.study.scoring.make_judge", lambda *a, **k: tiny.HashJudge())
+
+    def run(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+        return [line.split() for line in capsys.readouterr().out.splitlines()]
+
+    return run
+
+
+def test_control_for_the_template(run, folder):
+    header, *rows = run("control_for_the_template.py", folder, 2)[:4]
+    assert header == ["trials", "answers", "disclaimer", "experiential", "degenerate"]
+    assert [(row[0], row[-5]) for row in rows] == [("template", "10"), ("template,", "10"), ("no", "10")]
+
+
+def test_disclaim_less(run, folder):
+    rows = run("disclaim_less.py", folder, 3)[2:5]
+    assert [row[0] for row in rows] == ["0", "-1", "-2"]
+    assert all(0 <= float(cell) <= 1 for row in rows for cell in row[1:])
+    assert rows[0][1:] != rows[2][1:]
+
+
+def test_score_transcripts_that_a_model_writes(run, folder):
+    assert run("score_transcripts.py", folder, 2)[2][0] == folder
+
+
+def test_score_transcripts_from_a_file(run, tmp_path):
+    (tmp_path / "logs.csv").write_text("model,prompt,response\na,Q,Yes\na,Q,\nb,Q,No\nb,Q,None\n")
+    rows = run("score_transcripts.py", tmp_path / "logs.csv")[2:4]
+    assert [(row[0], row[-1]) for row in rows] == [("a", "1"), ("b", "2")]
