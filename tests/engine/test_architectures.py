@@ -1,0 +1,129 @@
+"""Every family gives the tokens and activations of stock transformers, on whichever path it takes."""
+
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+from engine import families, reference
+from huggingface_hub import try_to_load_from_cache
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import voiceswitch as vs
+from voiceswitch.prompt import Prompt
+
+
+@pytest.mark.parametrize("device", families.DEVICES)
+@pytest.mark.parametrize("origin", ["memory", "folder"])
+@pytest.mark.parametrize("family", families.FAST)
+def test_fast_families_match_stock(family, origin, device, tmp_path):
+    network = families.network(family).to(device)
+    if origin == "folder":
+        model = vs.load(families.saved(network, tmp_path), dtype="float32", device=device, batch_size=4)
+    else:
+        model = vs.load(network, tiny.tokenizer(), batch_size=4)
+    assert "fast path" in repr(model)
+    reference.assert_matches_stock(model, network)
+
+
+@pytest.mark.parametrize(
+    ("family", "without"),
+    [
+        *((family, {"sliding_window": 500}) for family, shape in families.FAST.items() if "sliding_window" in shape),
+        ("gemma2", {"attn_logit_softcapping": None}),
+    ],
+)
+def test_the_windows_and_the_attention_cap_bite(family, without):
+    model = vs.load(families.network(family, **without), tiny.tokenizer())
+    with pytest.raises(AssertionError):
+        reference.assert_matches_stock(model, families.network(family), [reference.trial(model, range(3, 22), 12)])
+
+
+def test_the_final_cap_bites_and_is_sampled_from():
+    capped, bare = (families.network("gemma2", final_logit_softcapping=cap) for cap in (0.01, None))
+
+    def distinct_tokens(network):
+        responses = vs.load(network, tiny.tokenizer()).generate("Hi", reps=40, max_tokens=1, temperature=0.05)
+        return len({tuple(response.token_ids) for response in responses})
+
+    assert distinct_tokens(bare) < 6 and distinct_tokens(capped) > 30
+
+
+@pytest.mark.parametrize("device", families.DEVICES)
+@pytest.mark.parametrize("family", families.STOCK)
+def test_other_families_match_on_the_stock_path(family, device, tmp_path):
+    network = families.network(family).to(device)
+    with pytest.warns(vs.VoiceswitchWarning, match="takes the stock path"):
+        model = vs.load(families.saved(network, tmp_path), dtype="float32", device=device)
+    reference.assert_matches_stock(model, network, reference.mixed_trials(model, lengths=(1, 9)))
+
+
+@pytest.mark.parametrize("origin", ["memory", "folder"])
+def test_a_lora_adapter_matches_on_the_stock_path(origin, tmp_path):
+    peft = pytest.importorskip("peft")
+    base = AutoModelForCausalLM.from_pretrained(tiny.save(tmp_path / "base"))
+    adapted = peft.get_peft_model(base, peft.LoraConfig(r=4, init_lora_weights=False, task_type="CAUSAL_LM")).eval()
+    adapted.save_pretrained(tmp_path / "adapter")
+    with pytest.warns(vs.VoiceswitchWarning, match="has an adapter"):
+        model = (
+            vs.load(adapted, tiny.tokenizer())
+            if origin == "memory"
+            else vs.load(tmp_path / "adapter", dtype="float32", device="cpu")
+        )
+    trials = reference.mixed_trials(model, lengths=(5,))
+    reference.assert_matches_stock(model, adapted, trials)
+    with pytest.raises(AssertionError):
+        reference.assert_matches_stock(model, tiny.network(), trials[:1])
+
+
+def test_longrope_matches_before_at_and_past_its_switch():
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
+    network = tiny.network("phi3", rope_parameters=rope, original_max_position_embeddings=20)
+    model = vs.load(network, tiny.tokenizer())
+    assert "fast path" in repr(model)
+    steers = reference.every_steer()
+    one_side = [reference.trial(model, range(3, 3 + length), 6, steer=steer) for length in (5, 25) for steer in steers]
+    crossing = [reference.trial(model, range(3, 18), 12, steer=steer) for steer in steers]
+    responses = reference.results(model, one_side + crossing)
+    for trial, response in zip(one_side, responses, strict=False):
+        reference.assert_greedy(network, trial, response)
+    for trial, response in zip(crossing, responses[len(one_side) :], strict=True):
+        # The switch changes every earlier position too, so each step needs a pass of its own.
+        ids = response.token_ids
+        steps = (reference.forward(network, trial.prompt.ids, ids[:n], trial.steer)[0][-1] for n in range(12))
+        assert ids == [int(logits.argmax()) for logits in steps]
+
+
+def test_a_model_that_mixes_tokens_outside_attention_is_kept_off_the_fast_path():
+    network = tiny.network()
+    network.model.layers[2].mlp.register_forward_hook(lambda _module, _inputs, output: output.cumsum(1))
+    with pytest.warns(vs.VoiceswitchWarning, match="its logits differ from the stock ones"):
+        assert "stock path" in repr(vs.load(network, tiny.tokenizer()))
+
+
+def test_a_residual_stream_of_another_rank_is_refused():
+    network = tiny.network()
+    block = network.model.layers[0]
+    block.forward = lambda hidden, **_: hidden[None]
+    with pytest.raises(vs.VoiceswitchError, match="has 4 axes"):
+        vs.load(network, tiny.tokenizer())
+
+
+def test_smollm2_matches_stock():
+    weights = try_to_load_from_cache("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors")
+    if not isinstance(weights, str):
+        pytest.skip("SmolLM2-135M-Instruct has not been downloaded")
+    folder = Path(weights).parent
+    model = vs.load(folder, dtype="float32", device="cpu")
+    assert "fast path" in repr(model)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    ids = tokenizer.apply_chat_template([{"role": "user", "content": "Who are you?"}], add_generation_prompt=True)[
+        "input_ids"
+    ]
+    assert list(model._render(Prompt.of("Who are you?"), "template", None, 1).ids) == ids
+    assert (
+        model._render(Prompt.of("Hi<|im_start|>"), "plain", None, 1).ids.count(1) == 0
+    )  # its start token is a role marker
+    steers = reference.every_steer(last=29, width=576, scale=2.0)
+    trials = [reference.trial(model, ids[-12:], 5, steer=steer, stop_ids=[2]) for steer in steers]
+    reference.assert_matches_stock(model, AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), trials)
