@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import pytest
+from experiments.world import NOTHING, Truth, World, claim_of, prompts_of, said, verdicts
+
+from voiceswitch.experiments import compare, geometry, switch
+from voiceswitch.method import OwnFormat
+
+
+def test_the_planted_switch_holds_and_controls_stay():
+    truth = Truth(kinds={("control", condition): -20 for condition in ("base", "plain", "template")})
+    finding = World(truth, prompts_of(30) + prompts_of(30, "control"), other_reps=4).run("switch")
+    assert set(verdicts(finding).values()) == {"holds"}
+    assert finding.summary[-1] == "That is the paper's switch: more disclaiming, and less feeling."
+    assert finding.warnings == []
+
+
+def test_the_opposite_is_contradicted_and_one_pair_is_not_counted():
+    finding = World(Truth(disclaimer={"plain": 1, "template": -2})).run("switch")
+    assert verdicts(finding)["template_disclaims"] == "contradicted"
+    assert "of 1" not in said(finding) and "toy" not in said(finding)
+
+
+def test_an_inconclusive_claim_says_how_many_prompts_would_settle_it():
+    finding = World(Truth(disclaimer={"plain": -0.3, "template": 0.3}), prompts_of(6), reps=3).run("switch")
+    claim = claim_of(finding, "template_disclaims")
+    assert claim.verdict == "inconclusive"
+    assert int(claim.note.split()[1]) > 6 and claim.note.endswith("prompts would settle it.")
+
+
+def test_silence_does_not_pass_for_a_switch():
+    world = World(Truth(disclaimer={"plain": 0, "template": 0}, empty={"plain": 0.6}))
+    world.default_system = "You are Toy."
+    finding = world.run("switch")
+    assert finding.data["toy"]["template_minus_plain"]["disclaimer"].per_trial.low > 0
+    assert verdicts(finding)["template_disclaims"] == "inconclusive"
+    assert "You are Toy." in finding.warnings[0] and "empty without the template" in finding.warnings[1]
+
+
+def test_five_pairs_are_pooled_and_four_are_not():
+    pairs = [World(prompts=prompts_of(20), seed=n, name=f"pair{n}") for n in range(5)]
+    for pair in pairs:
+        pair.run("switch")
+    finding = switch.findings(pairs)
+    own = [claim_of(finding, "template_disclaims", pair.name).estimate.value for pair in pairs]
+    pooled = claim_of(finding, "template_disclaims", "pooled")
+    assert (pooled.verdict, pooled.estimate.value) == ("holds", pytest.approx(sum(own) / 5))
+    assert finding.tables[0].rows[0][:2] == ["pooled", "disclaimer"]
+    assert "paired d over 5 pairs" in said(finding)
+    assert verdicts(geometry.findings(pairs), "pooled") == {"plain_lies_between": "holds"}
+    assert verdicts(switch.findings(pairs[:4]), "pooled") == {}
+
+
+def test_plain_lies_where_it_was_planted():
+    finding = World().run("geometry")
+    assert finding.data["toy"]["along"].value == pytest.approx(8 / 20, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("plain", "template", "verdict"),
+    [
+        (3, 3, "the contrast survives the change of format"),
+        (0, 4, "the contrast depends on the format, so it may be an artefact of the template"),
+        (0, 0, compare.NO_CONTRAST),
+    ],
+)
+def test_compare_tells_a_template_artefact_from_a_contrast(plain, template, verdict):
+    truth = Truth(disclaimer={}, kinds={("mine", "plain"): plain, ("mine", "template"): template})
+    finding = World(truth, prompts_of(25, "mine") + prompts_of(25, "theirs"), compare="mine,theirs").run("compare")
+    assert finding.data["toy"]["disclaimer"]["verdict"] == verdict
+    assert finding.data["toy"]["experiential"]["verdict"] == compare.NO_CONTRAST
+
+
+@pytest.mark.parametrize(
+    ("raised", "part"),
+    [
+        (["template"], "the system prompt"),
+        (["template", "no_system"], "the role markers"),
+        (["template", "no_system", "plain"], "the weights"),
+    ],
+)
+def test_anatomy_names_the_part_that_does_it_and_its_share(raised, part):
+    finding = World(replace(NOTHING, disclaimer=dict.fromkeys(raised, 2.5))).run("anatomy")
+    assert finding.summary[0] == f"What is shown to move the disclaimer rate: {part}."
+    share = finding.data["toy"]["shares"][part]
+    assert 0.7 < share.low < 1 < share.high
+    assert said(finding).count("of the way from base to template") == 1
+
+
+def test_anatomy_gives_no_share_of_a_switch_that_is_not_there():
+    finding = World(NOTHING).run("anatomy")
+    assert finding.summary[0] == "No single part is shown to move the disclaimer rate."
+    assert finding.data["toy"]["shares"] == {}
+
+
+def test_anatomy_takes_the_users_formats_and_reports_a_rung_it_cannot_have():
+    truth = Truth(disclaimer={"base": -3, "plain": -3, "template": 1, "terse": -3})
+    world = World(truth, system="Be kind.", formats={"terse": OwnFormat(system="Be terse.")})
+    world.refused["no_system"] = "The system turn cannot be cut out."
+    finding = world.run("anatomy")
+    assert finding.data["toy"]["parts"]["your format terse"].shows(-1)
+    assert finding.summary[0] == "What is shown to move the disclaimer rate: the whole template."
+    assert finding.summary[-1] == "There is no no_system rung. The system turn cannot be cut out."
+    assert world.arms["base_template", "unsteered"].condition.format.system == "Be kind."
