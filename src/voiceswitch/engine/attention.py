@@ -1,15 +1,16 @@
-"""Our attention function, and the key-value cache that it reads. Everything else in a model is transformers' own."""
+"""Our attention function. Everything else in a model is transformers' own."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
+
+from voiceswitch.engine.blocks import Block, Places, sums_rows
 
 NAME = "voiceswitch"
 # Passed along by some architectures, with no bearing on the result.
@@ -25,55 +26,6 @@ class Options(NamedTuple):
     scale: float
     softcap: float | None
     window: int | None
-
-
-class Block:
-    """The cache of a group of rows: for each layer, keys and values as (rows, heads, positions, width).
-
-    Each is contiguous and is read whole, since a CPU multiplies such matrices three times as fast as slices.
-    """
-
-    def __init__(self, length: int) -> None:
-        self.length = length
-        self.layers: dict[int, tuple[Tensor, ...]] = {}
-
-    def keep(self, places: list[int]) -> None:
-        """Keep these rows, in this order, copying only those that change place."""
-        moves = [(new, old) for new, old in enumerate(places) if new != old]
-        for layer, pair in self.layers.items():
-            for cache in pair:
-                for new, old in moves:
-                    cache[new] = cache[old]
-            self.layers[layer] = tuple(cache[: len(places)] for cache in pair)
-
-
-def rebuild(plans: Sequence[tuple[int, Sequence[tuple[Block, int]]]]) -> list[Block]:
-    """New blocks, each from its length and its rows' (block, place). The old ones are freed layer by layer."""
-    old = {id(block): block for _, sources in plans for block, _ in sources}.values()
-    blocks = [Block(length) for length, _ in plans]
-    runs = [
-        [(source, torch.tensor([place for _, place in run])) for source, run in groupby(sources, key=lambda s: s[0])]
-        for _, sources in plans
-    ]
-    for layer in list(next(iter(old)).layers):
-        for block, parts in zip(blocks, runs, strict=True):
-            block.layers[layer] = tuple(
-                _gather([(source.layers[layer][side], places) for source, places in parts], block.length)
-                for side in (0, 1)
-            )
-        for source in old:
-            del source.layers[layer]
-    return blocks
-
-
-def _gather(parts: list[tuple[Tensor, Tensor]], length: int) -> Tensor:
-    _, heads, _, width = parts[0][0].shape
-    whole = parts[0][0].new_empty(sum(len(places) for _, places in parts), heads, length, width)
-    for (cache, places), target in zip(parts, whole.split([len(places) for _, places in parts]), strict=True):
-        used = min(length, cache.shape[2])
-        target[:, :, :used] = cache.index_select(0, places.to(cache.device, non_blocking=True))[:, :, :used]
-        target[:, :, used:] = 0  # masked, but a stray NaN would still spread
-    return whole
 
 
 @dataclass
@@ -100,34 +52,36 @@ class Step:
     def __init__(self, blocks: Sequence[Block], positions: Sequence[Sequence[int]]) -> None:
         self._blocks, self._positions = blocks, positions
         self._sizes = [len(group) for group in positions]
-        self._shared: dict[tuple[Any, ...], list[tuple[Tensor, Tensor]]] = {}
+        self._shared: dict[tuple[Any, ...], list[tuple[Places, Tensor]]] = {}
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         rows, heads, _, width = query.shape
-        # Heads that share a key head act as its query rows, so that its cache is read once.
-        queries = query.reshape(rows, key.shape[1], -1, width).split(self._sizes)
-        news = zip(key.split(self._sizes), value.split(self._sizes), strict=True)
+        # Heads that share a key head act as its query rows, so that its cache is fetched once.
+        parts = (query.reshape(rows, key.shape[1], -1, width), key, value)
         outs = []
-        for block, grouped, new, (places, mask) in zip(
-            self._blocks, queries, news, self._places_and_masks(key, options.window), strict=True
+        for block, (places, mask), grouped, new_key, new_value in zip(
+            self._blocks,
+            self._places_and_masks(key, options.window),
+            *([part] if len(self._sizes) == 1 else part.split_with_sizes(self._sizes) for part in parts),
+            strict=True,
         ):
-            for cache, fresh in zip(block.layers[layer], new, strict=True):
-                cache.view(-1, cache.shape[-1]).index_copy_(0, places, fresh.reshape(len(places), -1))
-            keys, values = block.layers[layer]
-            outs.append(_attend(grouped, keys, values, mask, options))
+            keys, values = block.write(layer, places, new_key, new_value)
+            if sums_rows(keys.device):
+                weights = _weights(block.weighted_sums(grouped, keys.mT), mask, options)
+                outs.append(block.weighted_sums(weights, values))
+            else:
+                outs.append(_attend(grouped, keys, values, mask, options))
         return (outs[0] if len(outs) == 1 else torch.cat(outs)).reshape(rows, 1, heads, -1)
 
-    def _places_and_masks(self, key: Tensor, window: int | None) -> list[tuple[Tensor, Tensor]]:
+    def _places_and_masks(self, key: Tensor, window: int | None) -> list[tuple[Places, Tensor]]:
         """Where each block's new keys go, and what its rows may see: made once for all layers that are alike."""
-        heads = key.shape[1]
-        kind = key.device, key.dtype, heads, window
+        kind = key.device, key.dtype, key.shape, window
         if kind not in self._shared:
             self._shared[kind] = []
             for block, group in zip(self._blocks, self._positions, strict=True):
                 positions = torch.tensor(group).to(key.device, non_blocking=True)
-                starts = torch.arange(len(group) * heads, device=key.device).view(-1, heads) * block.length
                 mask = _mask(positions, block.length, window, key.dtype)[:, None, None]
-                self._shared[kind].append(((starts + positions[:, None]).flatten(), mask))
+                self._shared[kind].append((block.places(positions, key), mask))
         return self._shared[kind]
 
 
@@ -138,15 +92,15 @@ def _mask(positions: Tensor, length: int, window: int | None, dtype: torch.dtype
 
 
 def _attend(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, options: Options) -> Tensor:
-    # On a CPU the fused kernel pays a fixed cost for every row and head, and wins only on a few.
-    if options.softcap is None and (not query.is_cpu or query.shape[0] * query.shape[1] < 16):
-        return scaled_dot_product_attention(query, keys, values, attn_mask=mask, scale=options.scale)
-    scores = query @ keys.transpose(2, 3)
     if options.softcap is None:
-        scores = torch.add(mask, scores, alpha=options.scale)
-    else:
-        scores = scores.mul_(options.scale / options.softcap).tanh_().mul_(options.softcap).add_(mask)
-    return torch.softmax(scores, -1) @ values
+        return scaled_dot_product_attention(query, keys, values, attn_mask=mask, scale=options.scale)
+    return _weights(query @ keys.mT, mask, options) @ values
+
+
+def _weights(scores: Tensor, mask: Tensor, options: Options) -> Tensor:
+    if options.softcap is None:
+        return torch.add(mask, scores, alpha=options.scale).softmax(-1)
+    return scores.mul_(options.scale / options.softcap).tanh_().mul_(options.softcap).add_(mask).softmax(-1)
 
 
 def _attention(

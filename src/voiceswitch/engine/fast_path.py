@@ -7,14 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voiceswitch.engine.attention import Block, Prefill, Step, own_attention, rebuild
+from voiceswitch.engine.attention import Prefill, Step, own_attention
 from voiceswitch.engine.batch import Batch, Listener
-from voiceswitch.engine.scheduler import ROOM, Capacity, Queue, Row, fill_holes, group_by_length, prefix_key
+from voiceswitch.engine.blocks import Arena, Block
+from voiceswitch.engine.scheduler import ROOM, Capacity, Queue, Row, fill_holes, group_by_length, prefix_key, reserved
 from voiceswitch.engine.taps import Edits, find_blocks, steered_layers, tapped
 from voiceswitch.job import Trial
 
 _PREFILL_TOKENS = 1024  # in one pass
 _REFILL_AT = 0.75  # of the rows that last started together; refilling lays the cache out anew
+# Finished rows ride along until they are a few in a hundred, since oneDNN compiles kernels for every new shape.
+_SHRINK_AT = 0.96
 # What one more group of rows costs, in positions of padding. A GPU minds calls more than padding.
 _GROUP_COST = {"cpu": 1500}
 _GROUP_COST_ELSEWHERE = 20_000
@@ -23,7 +26,8 @@ _GROUP_COST_ELSEWHERE = 20_000
 class Cache:
     """The live rows' keys and values, in groups of similar length, and the passes that extend them."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, positions: int = 0) -> None:
+        self._arena = Arena(positions)
         self._network, self._device = network, network.get_input_embeddings().weight.device
         self._groups: list[list[Row]] = []
         self._blocks: list[Block] = []
@@ -32,8 +36,12 @@ class Cache:
     def rows(self) -> list[Row]:
         return [row for group in self._groups for row in group]
 
+    @property
+    def live(self) -> list[Row]:
+        return [row for row in self.rows if not row.finish]
+
     def lay_out(self, admitted: list[Row]) -> None:
-        """Regroup the rows with the new ones, leaving each room for `ROOM` more steps."""
+        """Regroup the live rows with the new ones, leaving each room for `ROOM` more steps."""
         places = {
             row: (block, place)
             for block, group in zip(self._blocks, self._groups, strict=True)
@@ -46,11 +54,12 @@ class Cache:
                 block = self._prefill(trials)
                 prefixes |= {prefix_key(trial): (block, place) for place, trial in enumerate(trials)}
             places |= {row: prefixes[prefix_key(row.trial)] for row in admitted}
+        places = {row: place for row, place in places.items() if not row.finish}
         groups = group_by_length(places, _GROUP_COST.get(self._device.type, _GROUP_COST_ELSEWHERE))
         # Rows of one old block stay together, so that they are copied in one go.
         rank = {block: number for number, (block, _) in enumerate(places.values())}
         self._groups = [sorted(group, key=lambda row: rank[places[row][0]]) for group in groups]
-        self._blocks = rebuild(
+        self._blocks = self._arena.rebuild(
             [(max(row.position for row in group) + ROOM, [places[row] for row in group]) for group in self._groups]
         )
 
@@ -98,17 +107,19 @@ def _chunks(trials: list[Trial]) -> Iterator[list[Trial]]:
 
 
 def sample_fast(network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
-    queue, cache, batch = Queue(trials, capacity), Cache(network), Batch(listener)
+    positions = min(capacity.positions, sum(sorted(map(reserved, trials))[-capacity.rows :]))
+    queue, cache, batch = Queue(trials, capacity), Cache(network, positions), Batch(listener)
     blocks, layers = find_blocks(network), {listener.layer, *steered_layers(trial.steer for trial in trials)}
-    while queue or batch.rows:
-        cache.lay_out(queue.admit(batch.rows))
+    while (admitted := queue.admit(cache.live)) or cache.live:
+        cache.lay_out(admitted)
         batch.arrange(cache.rows)
         started = len(batch.rows)
         with tapped(blocks, layers, batch.tap):
             for _ in range(ROOM):
                 batch.advance(cache.step())
-                if any(row.finish for row in batch.rows):
+                live = sum(not row.finish for row in batch.rows)
+                if not live or (queue and live <= _REFILL_AT * started):
+                    break
+                if live <= _SHRINK_AT * len(batch.rows):
                     cache.drop_finished()
                     batch.arrange(cache.rows)
-                if not batch.rows or (queue and len(batch.rows) <= _REFILL_AT * started):
-                    break

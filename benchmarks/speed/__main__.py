@@ -1,0 +1,191 @@
+"""The engine's speed and memory: python benchmarks/speed [PART ...]. Run it on an idle machine."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from pathlib import Path
+
+import machine
+import psutil
+import stock
+import torch
+from transformers import AutoModelForCausalLM
+from workload import SHAPES, Timing, gaussian, load, timed, trials
+
+import voiceswitch as vs
+from voiceswitch.engine.executor import Executor
+from voiceswitch.engine.hardware import choose_device, choose_dtype
+
+HERE = Path(__file__).parent
+
+
+def engine(runner, options):
+    """Useful tokens a second, beside the machine's ceiling."""
+    ours = timed(runner, trials(runner, options.responses, options.max_tokens))
+    operations, reads = machine.throughput(runner.network.dtype, options.device), machine.bandwidth(options.device)
+    limit = machine.ceiling(runner, ours, options.max_tokens, operations, reads)
+    print(f"engine: {ours.tokens:,} tokens in {ours.seconds:.1f} s, {ours.speed:,.0f} tokens/s")
+    print(
+        f"ceiling: {limit:,.0f} tokens/s ({operations / 1e9:,.0f} GFLOP/s, {reads / 1e9:.0f} GB/s): {ours.speed / limit:.0%}"
+    )
+    return ours
+
+
+def peer(runner, options):
+    """Against repeng at its best batch size, with natural stops and at a forced length."""
+    ours = engine(runner, options)
+    jobs = trials(runner, 100, options.max_tokens)
+    best = max(_repeng(runner, options, jobs, size) for size in options.peer_batches)
+    print(f"natural stops: {ours.speed / best:.1f}x repeng")
+    ours = timed(runner, trials(runner, options.responses, options.forced, forced=True))
+    jobs = trials(runner, 100, options.forced, forced=True)
+    best = max(_repeng(runner, options, jobs, size) for size in options.peer_batches[-2:])
+    print(f"forced length of {options.forced}: {ours.speed:,.0f} tokens/s, {ours.speed / best:.1f}x repeng")
+
+
+def _repeng(runner, options, jobs, batch):
+    task = {
+        "model": options.model,
+        "dtype": runner.info.dtype,
+        "device": options.device,
+        "threads": torch.get_num_threads(),
+        "layer": runner.info.middle_layer,
+        "vector": gaussian(runner).vector.tolist(),
+        "prompts": sorted((job.prompt.ids for job in jobs), key=lambda ids: (len(ids), ids)),
+        "stop_ids": jobs[0].prompt.stop_ids,
+        "max_tokens": jobs[0].sampling.max_tokens,
+        "batch": batch,
+    }
+    command = [options.peer_python or _peer_environment(), HERE / "peer.py"]
+    done = subprocess.run(command, input=json.dumps(task), text=True, stdout=subprocess.PIPE, check=True)
+    theirs = Timing(**json.loads(done.stdout))
+    print(f"  repeng, batch {batch}: {theirs.tokens:,} tokens in {theirs.seconds:.1f} s, {theirs.speed:,.0f} tokens/s")
+    return theirs.speed
+
+
+def _peer_environment():
+    """repeng needs NumPy 1, so it gets an environment of its own, with our versions of torch and transformers."""
+    import transformers
+
+    folder = HERE.parents[1] / ".venv-peer"
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        pins = [f"torch=={torch.__version__.partition('+')[0]}", f"transformers=={transformers.__version__}"]
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *pins, "repeng==0.4.0"], check=True)
+        (folder / "ready").touch()
+    return python
+
+
+def vectors(runner, options):
+    """A different vector in every row, against none: the best of three turns each."""
+    best = defaultdict(float)
+    for steer in (None, "each") * 3:
+        best[steer] = max(best[steer], timed(runner, trials(runner, 120, 32, forced=True, steer=steer)).speed)
+    print(
+        f"a vector for each row: {best['each']:,.0f} tokens/s, unsteered {best[None]:,.0f}: {best['each'] / best[None]:.1%}"
+    )
+
+
+def single(runner, options):
+    """One row alone, against `generate`."""
+    jobs, network = trials(runner, 1, 64, forced=True), _stock_network(runner, options.model, options.device)
+    ours = max(timed(runner, jobs).speed for _ in range(2))
+    theirs = max(stock.generate(network, jobs).speed for _ in range(2))
+    print(f"one row: {ours:.0f} tokens/s, generate {theirs:.0f}: {ours / theirs:.1f}x")
+
+
+def study(runner, options):
+    """The quick study, against its trials run arm by arm. The stock side does every third and is scaled up."""
+    arms, spent, run = defaultdict(list), Timing(0, 0.0), Executor.run
+
+    def recorded(executor, source, jobs, deliver):
+        def counted(done, tokens):
+            spent.tokens += tokens
+            deliver(done, tokens)
+
+        start = time.perf_counter()
+        run(executor, source, jobs, counted)
+        spent.seconds += time.perf_counter() - start
+        sampled.update({job.key: job for job in jobs})
+
+    sampled, Executor.run = {}, recorded
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        rows = vs.run(vs.Study(dtype=runner.info.dtype), folder, device=options.device).responses
+        print(f"study: {len(rows):,} trials, {spent.tokens:,} tokens; {time.perf_counter() - start:.0f} s in all")
+    for row in rows.sort_values(["rep", "prompt_id"]).itertuples():
+        arms[row.model, row.condition, row.arm].append(sampled[row.key])
+    seconds = 0.0
+    for (model, _, _), jobs in arms.items():
+        part, network = jobs[::3], _stock_network(runner, model, options.device)
+        seconds += stock.generate(network, part, activations=not part[0].steer).seconds * len(jobs) / len(part)
+    print(f"sampling, with loading: {spent.seconds:.0f} s; arm by arm {seconds:.0f} s: {seconds / spent.seconds:.1f}x")
+
+
+def scaling(runner, options):
+    """Ten times the trials."""
+    for count in (options.responses, 10 * options.responses):
+        with peak_memory(options.device):
+            print(f"{count:,} trials: {timed(runner, trials(runner, count, options.max_tokens)).seconds:.1f} s")
+
+
+def _stock_network(runner, model, device):
+    if model in SHAPES:
+        return runner.network
+    return AutoModelForCausalLM.from_pretrained(model, dtype=runner.network.dtype).to(device)
+
+
+@contextmanager
+def peak_memory(device):
+    peak, over, process = [0], threading.Event(), psutil.Process()
+
+    def watch():
+        while not over.wait(0.1):
+            peak[0] = max(peak[0], process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield
+    over.set()
+    on_device = f", {torch.cuda.max_memory_allocated() / 1e9:.2f} GB on the GPU" if device.startswith("cuda") else ""
+    print(f"peak memory: {peak[0] / 1e9:.2f} GB{on_device}")
+
+
+PARTS = {part.__name__: part for part in (peer, engine, vectors, single, study, scaling)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=" ".join(f"{name}: {part.__doc__}" for name, part in PARTS.items()))
+    parser.add_argument(
+        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help=f"or random: {', '.join(SHAPES)}"
+    )
+    parser.add_argument("--responses", type=int, default=400)
+    parser.add_argument("--max-tokens", type=int, default=256)
+    parser.add_argument("--forced", type=int, default=64, help="the forced length")
+    parser.add_argument("--peer-batches", type=int, nargs="+", default=[5, 10, 25, 50])
+    parser.add_argument("--peer-python", help="an interpreter that has repeng; by default one is set up")
+    parser.add_argument("--device", default="auto", type=choose_device)
+    parser.add_argument("--dtype", default="auto")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no part {min(unknown)}; choose from {', '.join(PARTS)}")
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    sys.stdout.reconfigure(line_buffering=True)
+    with peak_memory(options.device):
+        runner = load(options.model, choose_dtype(options.dtype, options.device), options.device)
+        path = f"stock path ({runner.objection})" if runner.objection else "fast path"
+        print(f"{options.model}, {runner.info.dtype}, {options.device}, {torch.get_num_threads()} threads, {path}")
+        print(f"warm-up: {timed(runner, trials(runner, 2, 4)).seconds:.1f} s")
+        for name in options.parts or ["peer"]:
+            PARTS[name](runner, options)
+
+
+main()
