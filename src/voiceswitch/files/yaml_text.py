@@ -25,10 +25,10 @@ def read_yaml(path: Path | str) -> Any:
         return _Builder(path, yaml.parse(text, Loader=_LOADER)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise VoiceswitchError(
-            f"{path}, line {line}: not valid YAML ({error.problem}). "
-            "Indent with spaces, and put quotes around text that holds a colon or starts with a symbol."
-        ) from error
+        fix = "Indent with spaces, and put quotes around text that holds a colon or starts with a symbol."
+        if "\xa0" in text:
+            fix += " The file holds no-break spaces, as text copied from a web page does: make them ordinary ones."
+        raise VoiceswitchError(f"{path}, line {line}: not valid YAML ({error.problem}). {fix}") from error
     except yaml.YAMLError as error:
         raise VoiceswitchError(f"{path} is not valid YAML: {str(error).splitlines()[0]}.") from error
 

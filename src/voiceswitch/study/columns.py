@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 LABEL_PARTS = ("", "_probability", "_start", "_end")
+_NUMBERS = {"alpha": float, "layer": float, "tokens": int, "rep": int}
 
 
 class TrialColumns(NamedTuple):
@@ -32,12 +33,15 @@ class TrialColumns(NamedTuple):
 def response_table(
     columns: Sequence[TrialColumns], labels: Sequence[str], values: Sequence[dict[str, Any]]
 ) -> pd.DataFrame:
-    rows = pd.DataFrame(columns, columns=TrialColumns._fields).astype(
-        {"alpha": float, "layer": float, "tokens": int, "rep": int}
-    )
-    rows["empty"] = np.array([not row.response.strip() for row in columns], bool)
-    names = [name + part for name in labels for part in LABEL_PARTS]
-    return pd.concat([rows, pd.DataFrame(values, columns=names, dtype=float)], axis=1)
+    """Built from typed arrays: every plan makes many of these, and converting a frame costs milliseconds."""
+    data: dict[str, np.ndarray] = {
+        name: np.array([row[place] for row in columns], _NUMBERS.get(name, object))
+        for place, name in enumerate(TrialColumns._fields)
+    }
+    data["empty"] = np.array([not row.response.strip() for row in columns], bool)
+    for name in (name + part for name in labels for part in LABEL_PARTS):
+        data[name] = np.array([row.get(name) for row in values], float)
+    return pd.DataFrame(data)
 
 
 def exported(tables: Sequence[pd.DataFrame], labels: Sequence[str]) -> pd.DataFrame:

@@ -39,6 +39,9 @@ def open_run(path: str | os.PathLike[str]) -> "Run":
 class Run:
     """Made by `voiceswitch.run` and `voiceswitch.open`. It shows the jobs of the run's current settings only."""
 
+    path: Path
+    study: Study
+
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading_run(path) as store:

@@ -76,9 +76,11 @@ class Study(Method):
     def load(cls, path: str | Path, /, **changes: Any) -> Self:
         """Read a study file. The files and folders that it names are found from its own folder."""
         path = Path(path).expanduser()
-        given = read_yaml(path) or {}
-        if not isinstance(given, dict) or not all(isinstance(key, str) for key in given):
+        given = read_yaml(path)
+        if not isinstance(given, dict):
             raise VoiceswitchError(f"{path} is not a study file, which holds lines like `model: NAME`.")
+        if blank := [key for key in ("model", "pairs") if given.get(key, "") is None]:
+            raise VoiceswitchError(f"{path}: `{blank[0]}` is empty. Fill it in, or remove it for the preset's models.")
 
         def beside(name: Any, must_exist: bool = False) -> Any:
             place = path.parent / Path(name).expanduser() if isinstance(name, str) and name else None
