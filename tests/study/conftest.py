@@ -1,0 +1,1 @@
+from study.lab import lab, models  # noqa: F401
