@@ -92,8 +92,11 @@ def command(out: str) -> None:
         os.dup2(output, stream)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it ignored
     sys.argv = ["voiceswitch", "run", "study.yaml", "--out", out, "--batch-size", str(ROWS), "--device", "cpu"]
-    log("start")
-    cli.main()
+    try:
+        log("start")
+        cli.main()
+    except KeyboardInterrupt:  # as the interpreter would end, where multiprocessing gives 1
+        sys.exit(128 + signal.SIGINT)
 
 
 def start(out: str) -> Any:
