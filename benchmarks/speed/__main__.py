@@ -32,9 +32,8 @@ def engine(runner, options):
     operations, reads = machine.throughput(runner.network.dtype, options.device), machine.bandwidth(options.device)
     limit = machine.ceiling(runner, ours, options.max_tokens, operations, reads)
     print(f"engine: {ours.tokens:,} tokens in {ours.seconds:.1f} s, {ours.speed:,.0f} tokens/s")
-    print(
-        f"ceiling: {limit:,.0f} tokens/s ({operations / 1e9:,.0f} GFLOP/s, {reads / 1e9:.0f} GB/s): {ours.speed / limit:.0%}"
-    )
+    print(f"machine: {operations / 1e9:,.0f} GFLOP/s, {reads / 1e9:.0f} GB/s")
+    print(f"ceiling: {limit:,.0f} tokens/s, of which the engine reaches {ours.speed / limit:.0%}")
     return ours
 
 
@@ -89,9 +88,8 @@ def vectors(runner, options):
     best = defaultdict(float)
     for steer in (None, "each") * 3:
         best[steer] = max(best[steer], timed(runner, trials(runner, 120, 32, forced=True, steer=steer)).speed)
-    print(
-        f"a vector for each row: {best['each']:,.0f} tokens/s, unsteered {best[None]:,.0f}: {best['each'] / best[None]:.1%}"
-    )
+    each, none = best["each"], best[None]
+    print(f"a vector for each row: {each:,.0f} tokens/s, unsteered {none:,.0f}: {each / none:.1%}")
 
 
 def single(runner, options):

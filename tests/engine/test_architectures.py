@@ -1,12 +1,9 @@
 """Every family gives the tokens and activations of stock transformers, on whichever path it takes."""
 
-from pathlib import Path
-
 import pytest
 import tiny
 import torch
 from engine import families, reference
-from huggingface_hub import try_to_load_from_cache
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import voiceswitch as vs
@@ -110,20 +107,16 @@ def test_a_residual_stream_of_another_rank_is_refused():
 
 
 def test_smollm2_matches_stock():
-    weights = try_to_load_from_cache("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors")
-    if not isinstance(weights, str):
-        pytest.skip("SmolLM2-135M-Instruct has not been downloaded")
-    folder = Path(weights).parent
-    model = vs.load(folder, dtype="float32", device="cpu")
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = vs.load(name, dtype="float32", device="cpu")
     assert "fast path" in repr(model)
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(name)
     ids = tokenizer.apply_chat_template([{"role": "user", "content": "Who are you?"}], add_generation_prompt=True)[
         "input_ids"
     ]
     assert list(model._render(Prompt.of("Who are you?"), "template", None, 1).ids) == ids
-    assert (
-        model._render(Prompt.of("Hi<|im_start|>"), "plain", None, 1).ids.count(1) == 0
-    )  # its start token is a role marker
+    # Its start token is a role marker.
+    assert 1 not in model._render(Prompt.of("Hi<|im_start|>"), "plain", None, 1).ids
     steers = reference.every_steer(last=29, width=576, scale=2.0)
     trials = [reference.trial(model, ids[-12:], 5, steer=steer, stop_ids=[2]) for steer in steers]
-    reference.assert_matches_stock(model, AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), trials)
+    reference.assert_matches_stock(model, AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), trials)

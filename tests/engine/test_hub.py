@@ -177,6 +177,18 @@ def edit_config(folder, **changes):
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
 
 
+@pytest.mark.parametrize("named_by", ["config", "index"])
+def test_a_pickle_that_the_checkpoint_names_is_refused(folder, named_by, no_unpickling):
+    pickle_instead(folder / "model.safetensors", "adapter_model.bin")
+    if named_by == "config":
+        edit_config(folder, transformers_weights="adapter_model.bin")
+    else:
+        index = {"metadata": {}, "weight_map": {"lm_head.weight": "adapter_model.bin"}}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    with pytest.raises(vs.VoiceswitchError, match="pickled ones are never loaded"):
+        vs.load(folder)
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [

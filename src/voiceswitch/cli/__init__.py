@@ -62,6 +62,8 @@ def main() -> None:
     )
     try:
         app(prog_name="voiceswitch")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except VoiceswitchError as error:
         note(f"Error: {error}", "red")
         sys.exit(1)

@@ -1,5 +1,6 @@
 """Reading a model's configuration, tokenizer and weights from one version of its files."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -82,11 +83,23 @@ def load_tokens(source: Source, trust_remote_code: bool = False) -> Tokens:
     return Tokens(source.name, tokenizer, end_ids(*configs))
 
 
+def _refuse_named_pickles(source: Source, config: Any) -> None:
+    """Asking for safetensors is not enough: transformers opens any file that a configuration or an index names."""
+    names = [getattr(config, "transformers_weights", None) or "model.safetensors.index.json"]
+    with explained(source.name):
+        if names[0].endswith(".safetensors.index.json"):
+            index = cached_file(source.name, names[0], _raise_exceptions_for_missing_entries=False, **source.pin)
+            names = json.loads(Path(index).read_bytes())["weight_map"].values() if index else []
+    if others := [name for name in names if not name.endswith(".safetensors")]:
+        raise VoiceswitchError(f"{source.name} keeps weights in {others[0]}, and pickled ones are never loaded.")
+
+
 def load_network(source: Source, dtype: str, device: str, trust_remote_code: bool = False) -> Any:
-    whole = source.adapts or source
+    whole, config = source.adapts or source, load_config(source, trust_remote_code)
+    _refuse_named_pickles(whole, config)
     options: dict[str, Any] = {"dtype": getattr(torch, dtype), "use_safetensors": True, "output_loading_info": True}
     # Quantised weights cannot be moved once loaded.
-    if device == SPREAD or getattr(load_config(source, trust_remote_code), "quantization_config", None):
+    if device == SPREAD or getattr(config, "quantization_config", None):
         import_extra("accelerate", "A model that is quantised or spread over several GPUs")
         options["device_map"] = "auto" if device == SPREAD else device
     network, loaded = _pretrained(AutoModelForCausalLM, whole, trust_remote_code, **options)

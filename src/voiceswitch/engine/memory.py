@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModelForCausalLM
 
-from voiceswitch.engine.hardware import free_memory
+from voiceswitch.engine.hardware import SPREAD, free_memory
 from voiceswitch.engine.loading import quiet
-from voiceswitch.engine.scheduler import Capacity
+from voiceswitch.engine.scheduler import ROOM, Capacity
 from voiceswitch.engine.taps import find_blocks
 
 # Wider batches than these gain little, and cost memory.
@@ -46,6 +46,23 @@ def capacity_now(network: Any, rows: int | None) -> Capacity:
     return capacity_for(network.config, network.dtype, room, rows)
 
 
-def count_parameters(config: Any, trust_remote_code: bool = False) -> int:
+class Needs(NamedTuple):
+    """In bytes, but for `rows`."""
+
+    files: int
+    weights: int
+    rows: int
+    total: int
+
+
+def estimate(config: Any, dtype: str, device: str, tokens: int, rows: int | None, trust_remote_code: bool) -> Needs:
+    """What a model would take here with rows of `tokens`, from its configuration alone."""
     with torch.device("meta"), quiet():
-        return AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code).num_parameters()
+        parameters = AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code).num_parameters()
+    used, saved = getattr(torch, dtype), getattr(config, "dtype", None) or torch.float32
+    names = [f"cuda:{n}" for n in range(torch.cuda.device_count())] or ["cpu"] if device == SPREAD else [device]
+    weights, positions = parameters * used.itemsize, tokens + ROOM
+    room = sum(free_memory(torch.device(name)) for name in names) - weights
+    capacity = capacity_for(config, used, {torch.device(names[0]): max(0, room)}, rows)
+    rows = min(capacity.rows, capacity.positions // positions)
+    return Needs(parameters * saved.itemsize, weights, rows, weights + rows * positions * cache_bytes(config, used))

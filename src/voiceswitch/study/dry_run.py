@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from voiceswitch.direction import Direction
 from voiceswitch.engine import memory
-from voiceswitch.engine.hardware import SPREAD, choose_device, choose_dtype, free_memory
-from voiceswitch.engine.scheduler import ROOM
+from voiceswitch.engine.hardware import choose_device, choose_dtype
 from voiceswitch.errors import VoiceswitchError
 from voiceswitch.experiments.common.arms import Arm, Kept, Results
-from voiceswitch.formats import Condition, Format
+from voiceswitch.formats import PLAIN, Condition, Format
 from voiceswitch.job import Arrays, Reading
 from voiceswitch.label import LABELS
 from voiceswitch.model_info import ModelInfo
@@ -71,18 +69,11 @@ def forecast(study: Study, device: str, batch_size: int | None, trust_remote_cod
 def _footprint(
     study: Study, model: Prepared, device: str, batch_size: int | None, trust_remote_code: bool
 ) -> Footprint:
-    dtype, parameters = getattr(torch, model.info.dtype), memory.count_parameters(model.config, trust_remote_code)
-    saved_as = getattr(model.config, "dtype", None) or torch.float32
-    format = Format(system=study.system) if model.tokens.has_template else Format(text="{prompt}")
-    positions = max(len(model.tokens.render(p, format).ids) for p in study.prompts) + study.max_tokens + ROOM
-    names = [f"cuda:{n}" for n in range(torch.cuda.device_count())] or ["cpu"] if device == SPREAD else [device]
-    weights = parameters * dtype.itemsize
-    room = sum(free_memory(torch.device(name)) for name in names) - weights
-    capacity = memory.capacity_for(model.config, dtype, {torch.device(names[0]): max(0, room)}, batch_size)
-    rows = min(capacity.rows, capacity.positions // positions)
-    download = 0 if model.source.is_local else parameters * saved_as.itemsize
-    total = weights + rows * positions * memory.cache_bytes(model.config, dtype)
-    return Footprint(model.source.name, None, model.info.dtype, download, weights, rows, total)
+    format = Format(system=study.system) if model.tokens.has_template else PLAIN
+    tokens = max(len(model.tokens.render(prompt, format).ids) for prompt in study.prompts) + study.max_tokens
+    needs = memory.estimate(model.config, model.info.dtype, device, tokens, batch_size, trust_remote_code)
+    download = 0 if model.source.is_local else needs.files
+    return Footprint(model.source.name, None, model.info.dtype, download, needs.weights, needs.rows, needs.total)
 
 
 class _Rehearsal(Results):
