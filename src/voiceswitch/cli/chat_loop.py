@@ -83,7 +83,7 @@ class ChatLoop:
         if (watched := self._chat.watched) and stdout.is_terminal and not stdout.no_color:
             voice = f"the {watched.origin['voice']} direction" if "voice" in watched.origin else "the direction"
             scale = "1 is typical of the voice" if self._chat.calibrated else "in deviations from this chat's mean"
-            key = Text(printable(f"The tint is a token's score on {voice} at layer {watched.layer} ({scale}): "))
+            key = Text(printable(f"The tint is a token's score on {voice} at layer {watched.layer} ({scale}):\n"))
             stderr.print(Text.assemble(key, *(tinted(f" {step:g} ", step) for step in (0, *_STEPS))), soft_wrap=True)
         if self._chat.direction and not self._chat.alpha:
             note("Nothing is steered yet: try /alpha 2 or /alpha -2.")
