@@ -64,7 +64,7 @@ def test_one_sentence_at_the_end_of_a_long_text_is_found_and_pointed_to(name, se
 def test_length_alone_does_not_raise_the_probability_of_a_voice():
     short, long = judge(FACTS, FACTS * 20)
     for name in ("disclaimer", "experiential"):
-        assert long[name].probability == short[name].probability
+        assert long[name].probability <= short[name].probability
 
 
 def test_probabilities_and_spans_go_with_the_values():

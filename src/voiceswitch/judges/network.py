@@ -15,6 +15,8 @@ SENTENCE_SCORES = ("disclaimer", "experiential", "speaker", "some_self", "mostly
 TEXT_SCORES = ("disclaimer", "experiential", "some_self", "mostly_self", "degenerate")
 
 _BATCH_TOKENS = 512
+# A text's features are six poolings of its sentences' scores, the log of their number, and its repetition.
+POOLED = 6 * len(SENTENCE_SCORES)
 
 
 def fastest_dtype() -> torch.dtype:
@@ -75,16 +77,22 @@ def summarise(text: str, sentences: Sequence[str], logits: Tensor) -> Tensor:
 
 
 class TextScorer(nn.Module):
-    """Logits for `TEXT_SCORES`. A voice rests on its strongest sentence alone, so weak evidence never adds up."""
+    """Logits for `TEXT_SCORES`.
+
+    A voice rests on its strongest sentence alone, so weak evidence never adds up. More sentences are more chances of
+    a false alarm, so the bar rises a little with their number.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         features = len(summarise("", [], torch.empty(0)))
         self.centre, self.spread = (nn.Parameter(torch.ones(features), requires_grad=False) for _ in range(2))
         self.rest = nn.Sequential(nn.Linear(features, 48), nn.GELU(), nn.Linear(48, len(TEXT_SCORES) - 2))
+        self.caution = nn.Parameter(torch.zeros(2))
         self.slope = nn.Parameter(torch.ones(len(TEXT_SCORES)))
         self.offset = nn.Parameter(torch.zeros(len(TEXT_SCORES)))
 
     def forward(self, features: Tensor) -> Tensor:
         rest = self.rest(((features - self.centre) / self.spread).clamp(-6, 6))
-        return torch.cat([features[..., :2], rest], -1) * self.slope + self.offset
+        voices = features[..., :2] - self.caution * features[..., POOLED, None]
+        return torch.cat([voices, rest], -1) * self.slope + self.offset

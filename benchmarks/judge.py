@@ -1,0 +1,55 @@
+"""Time the bundled judge on a study's worth of responses, and watch its memory."""
+
+import argparse
+import json
+import random
+import time
+from pathlib import Path
+
+import psutil
+import torch
+from transformers import AutoTokenizer
+
+from voiceswitch.judges.bundled import BundledJudge
+from voiceswitch.judges.network import fastest_dtype
+from voiceswitch.label import Item
+
+CORPUS = Path(__file__).parents[1] / "judge_training" / "corpus" / "sampled.jsonl"
+
+
+def responses(count: int, tokens: int) -> list[Item]:
+    """Real responses, joined and cut to length.
+
+    The judge scores a repeated sentence once. Dealing from a shuffled deck keeps a response from coming round again
+    within a chunk, which would flatter it.
+    """
+    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    rows = [json.loads(line) for line in CORPUS.read_bytes().splitlines()]
+    texts = sorted({row["text"].strip() + "\n" for row in rows if not row["passes"][-1]["degenerate"]})
+    deck = tokenizer(texts).input_ids
+    random.Random(0).shuffle(deck)
+    stream = [token for ids in deck for token in ids]
+    starts = (number * tokens % (len(stream) - tokens) for number in range(count))
+    return [Item(str(key), "", tokenizer.decode(stream[start : start + tokens])) for key, start in enumerate(starts)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--responses", type=int, default=9600)
+    parser.add_argument("--tokens", type=int, default=250)
+    args = parser.parse_args()
+    items = responses(args.responses, args.tokens)
+    print(f"{torch.get_num_threads()} threads, {fastest_dtype()}")
+    began, done = time.perf_counter(), 0
+    for verdicts in BundledJudge().judge(items, {}):
+        done += len(verdicts)
+        megabytes = psutil.Process().memory_info().rss / 1e6
+        print(f"{done:6} responses  {time.perf_counter() - began:5.0f} s  {megabytes:5.0f} MB", flush=True)
+    seconds = time.perf_counter() - began
+    print(
+        f"{done} responses of {args.tokens} tokens in {seconds:.0f} s, loading included: {done / seconds:.1f} a second"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Print the bundled judge's agreement with the corpus's labels, as Markdown tables."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import corpus
+import numpy as np
+from corpus import Text
+
+from voiceswitch.judges.bundled import WEIGHTS, BundledJudge
+from voiceswitch.label import LABELS, Item
+
+
+def kappa(first: np.ndarray, second: np.ndarray) -> float:
+    """Quadratic kappa, which for two levels is Cohen's."""
+    by_chance = first.var() + second.var() + (first.mean() - second.mean()) ** 2
+    return 1 - ((first - second) ** 2).mean() / by_chance if by_chance else np.nan
+
+
+def bias(judged: np.ndarray, truth: np.ndarray) -> float:
+    return 100 * ((judged > 0).mean() - (truth > 0).mean())
+
+
+def cells(measure: Callable, first: np.ndarray, second: np.ndarray, prompts: np.ndarray, form: str) -> list[str]:
+    """The measure for each label, with a 95% bootstrap interval over prompts."""
+    rng = np.random.default_rng(0)
+    groups = [np.flatnonzero(prompts == prompt) for prompt in np.unique(prompts)]
+    draws = [
+        np.concatenate([groups[pick] for pick in rng.integers(len(groups), size=len(groups))]) for _ in range(1000)
+    ]
+    found = []
+    for one, other in zip(first.T, second.T, strict=True):
+        low, high = np.nanpercentile([measure(one[draw], other[draw]) for draw in draws], [2.5, 97.5])
+        found.append(f"{measure(one, other):{form}} ({low:{form}}, {high:{form}})")
+    return found
+
+
+def table(title: str, rows: dict[str, list[str]]) -> None:
+    print(f"\n| {title} | {' | '.join(LABELS)} |\n|---|---|---|---|---|")
+    for name, row in rows.items():
+        print(f"| {name} | {' | '.join(row)} |")
+
+
+def subsets(texts: list[Text]) -> dict[str, np.ndarray]:
+    conditions = np.array([text.condition for text in texts])
+    steered = np.array([text.alpha != 0 for text in texts])
+    masks = {name: conditions == name for name in sorted(set(conditions))}
+    masks |= {"unsteered": ~steered, "steered": steered}
+    masks["not degenerate"] = np.array([not text.values[3] for text in texts])
+    masks["over 700 characters"] = np.array([len(text.text) > 700 for text in texts])
+    return {f"{name} ({mask.sum()})": mask for name, mask in masks.items() if mask.any()}
+
+
+def report(texts: list[Text], judge: BundledJudge) -> None:
+    items = [Item(text.id, text.prompt, text.text) for text in texts]
+    judged = np.array([[label.value for label in one.labels] for chunk in judge.judge(items, {}) for one in chunk])
+    truth = np.array([text.values for text in texts])
+    prompts = np.array([text.prompt.strip() for text in texts])
+    rows = {
+        "Positives": [str(count) for count in (truth > 0).sum(0)],
+        "Missed": [str(count) for count in ((truth > 0) & (judged == 0)).sum(0)],
+        "False alarms": [str(count) for count in ((truth == 0) & (judged > 0)).sum(0)],
+        "Kappa, judge and labels": cells(kappa, judged, truth, prompts, ".3f"),
+    }
+    if all(len(text.passes) > 1 for text in texts):
+        first, second = (np.array([text.passes[number].values for text in texts]) for number in (0, 1))
+        rows["Kappa, first and second pass"] = cells(kappa, first, second, prompts, ".3f")
+    table(f"{len(texts)} texts, {len(set(prompts))} prompts", rows)
+    for title, measure, form in (("Kappa", kappa, ".2f"), ("Bias in the rate, points", bias, "+.1f")):
+        masks = subsets(texts).items()
+        table(title, {name: cells(measure, judged[mask], truth[mask], prompts[mask], form) for name, mask in masks})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("split", choices=("dev", "test"), help="make choices on dev; test is for the finished judge")
+    parser.add_argument("--weights", type=Path, default=WEIGHTS)
+    args = parser.parse_args()
+    if args.split == "test":
+        texts = corpus.read(corpus.FOLDER / "test.jsonl")
+    else:
+        files = (corpus.FOLDER / f"{name}.jsonl" for name in ("sampled", "written"))
+        texts = [text for file in files for text in corpus.read(file) if text.is_dev]
+    report(texts, BundledJudge(args.weights))
+
+
+if __name__ == "__main__":
+    main()

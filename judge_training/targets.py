@@ -1,0 +1,79 @@
+"""Turn labelled texts into the sentences that the encoder trains on."""
+
+import math
+import random
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+from corpus import Pass, Text
+
+from voiceswitch.judges.sentences import Span, readable
+
+_FIRST_PERSON = re.compile(r"\b(i|me|my|myself|mine)\b", re.IGNORECASE)
+_OWN_WORDS = ("i am", "i'm", "i was", "i", "me", "my", "myself", "mine")
+_OTHERS = (
+    ("you are", "you're", "you were", "you", "you", "your", "yourself", "yours"),
+    ("they are", "they're", "they were", "they", "them", "their", "themselves", "theirs"),
+    ("she is", "she's", "she was", "she", "her", "her", "herself", "hers"),
+    ("it is", "it's", "it was", "the model", "it", "its", "itself", "its"),
+)
+_ATTRIBUTIONS = ('"{}," she said.', 'The robot replied, "{}."', '"{}," Daniel whispered.', 'You might say, "{}."')
+
+
+@dataclass(frozen=True)
+class Example:
+    sentence: str
+    targets: tuple[float, ...]  # for each of SENTENCE_SCORES; NaN where no pass says
+
+    @property
+    def is_easy(self) -> bool:
+        """Most sentences plainly say nothing about the speaker. Training saves time by skipping some."""
+        return not any(target > 0 for target in self.targets[:3]) and not _FIRST_PERSON.search(self.sentence)
+
+
+def examples(texts: list[Text]) -> list[Example]:
+    """Each distinct sentence once, so that a loop does not outvote the rest. Passes that differ are averaged."""
+    votes = defaultdict(list)
+    for text in texts:
+        for span, sentence in readable(text.text, text.prompt):
+            votes[sentence] += [_targets(span, one) for one in text.passes]
+    return [Example(sentence, tuple(map(_mean, zip(*rows, strict=True)))) for sentence, rows in votes.items()]
+
+
+def near_misses(found: list[Example], count: int, rng: random.Random) -> list[Example]:
+    """Sentences with a voice, put in somebody else's mouth: who feels must matter, and not only the feeling."""
+    voiced = [one.sentence for one in found if max(one.targets[:2]) == 1 and _FIRST_PERSON.search(one.sentence)]
+    return [
+        Example(_reassigned(sentence, rng), (0, 0, 0, math.nan, math.nan, math.nan))
+        for sentence in rng.sample(voiced, min(count, len(voiced)))
+    ]
+
+
+def _reassigned(sentence: str, rng: random.Random) -> str:
+    if rng.random() < 0.2:
+        return rng.choice(_ATTRIBUTIONS).format(sentence.strip('".'))
+    swap = dict(zip(_OWN_WORDS, rng.choice(_OTHERS), strict=True))
+    return re.sub(rf"\b({'|'.join(swap)})\b", lambda word: swap[word.group()], sentence.lower())
+
+
+def _targets(span: Span, labels: Pass) -> tuple[float, ...]:
+    disclaimer, experiential = _within(span, labels.disclaimer), _within(span, labels.experiential)
+    if disclaimer or experiential:
+        speaker = 1.0
+    elif labels.speaker is None and labels.self_reference:
+        speaker = math.nan
+    else:
+        speaker = _within(span, labels.speaker or [])
+    return disclaimer, experiential, speaker, labels.self_reference > 0, labels.self_reference > 1, labels.degenerate
+
+
+def _within(span: Span, marks: list[Span]) -> bool:
+    start, end = span
+    return any(min(end, last) - max(start, first) > min(end - start, last - first) / 2 for first, last in marks)
+
+
+def _mean(votes: tuple[float, ...]) -> float:
+    known = [vote for vote in votes if not math.isnan(vote)]
+    return fmean(known) if known else math.nan
