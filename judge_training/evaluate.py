@@ -47,7 +47,6 @@ def subsets(texts: list[Text]) -> dict[str, np.ndarray]:
     steered = np.array([text.alpha != 0 for text in texts])
     masks = {name: conditions == name for name in sorted(set(conditions))}
     masks |= {"unsteered": ~steered, "steered": steered}
-    masks["not degenerate"] = np.array([not text.values[3] for text in texts])
     masks["over 700 characters"] = np.array([len(text.text) > 700 for text in texts])
     return {f"{name} ({mask.sum()})": mask for name, mask in masks.items() if mask.any()}
 

@@ -35,7 +35,7 @@ class Example:
 
 def examples(texts: list[Text]) -> list[Example]:
     """Each distinct sentence once, so that a loop does not outvote the rest. Passes that differ are averaged."""
-    votes = defaultdict(list)
+    votes: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     for text in texts:
         for span, sentence in readable(text.text, text.prompt):
             votes[sentence] += [_targets(span, one) for one in text.passes]

@@ -80,7 +80,7 @@ def fit_sentences(scorer: SentenceScorer, texts: list[Text], epochs: int, rate: 
 def features(scorer: SentenceScorer, texts: list[Text]) -> Tensor:
     said = [[sentence for _, sentence in readable(text.text, text.prompt)] for text in texts]
     logits = scorer.score([sentence for one in said for sentence in one]).split([len(one) for one in said])
-    return torch.stack([summarise(text.text, *rest) for text, *rest in zip(texts, said, logits, strict=True)])
+    return torch.stack(list(map(summarise, (text.text for text in texts), said, logits)))
 
 
 def fit_texts(rows: Tensor, texts: list[Text]) -> TextScorer:
@@ -101,7 +101,7 @@ def fit_texts(rows: Tensor, texts: list[Text]) -> TextScorer:
         cross_entropy(scorer(blurred), targets[~dev]).backward()
         optimiser.step()
     # Probabilities are calibrated on texts that neither stage was fitted to.
-    optimiser = torch.optim.Adam([scorer.caution, scorer.slope, scorer.offset], lr=2e-2)
+    optimiser = torch.optim.AdamW([scorer.caution, scorer.slope, scorer.offset], lr=2e-2, weight_decay=0)
     for _ in range(400):
         optimiser.zero_grad()
         cross_entropy(scorer(rows[dev]), targets[dev]).backward()
