@@ -17,6 +17,10 @@ ENVIRONMENT = Path(os.environ.get("VOICESWITCH_VENV", ROOT / ".venv"))
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 # pip prefers this version's CPU build wherever it can see one, while a bare `torch` brings gigabytes of CUDA.
 TORCH_WITHOUT_GPU = "torch==2.13.0"
+NO_CPU_BUILD = (
+    "pip sees no CPU build of PyTorch, so it will fetch the CUDA build, which works too but takes several GB. To avoid "
+    "that, stop now and set PIP_EXTRA_INDEX_URL to the CPU index that PyTorch's installation page gives."
+)
 LINTERS = (["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports", "--no-cache"])
 
 
@@ -41,6 +45,9 @@ def install(extra: str) -> None:
     if not shutil.which("pip", path=PROGRAMS) and subprocess.call([sys.executable, "-m", "venv", ENVIRONMENT]):
         sys.exit("Python cannot make an environment. On Debian and Ubuntu, install python3-venv.")
     torch = [] if shutil.which("nvidia-smi") else [TORCH_WITHOUT_GPU]
+    probe = [PROGRAMS / "python", "-m", "pip", "install", "--dry-run", "--no-deps", f"{TORCH_WITHOUT_GPU}+cpu"]
+    if torch and sys.platform == "linux" and subprocess.run(probe, capture_output=True).returncode:
+        print(NO_CPU_BUILD, file=sys.stderr)
     project = f"{ROOT}[{extra}]" if extra else str(ROOT)
     call("python", "-m", "pip", "install", "--quiet", *torch, "--editable", project)
     stamp.touch()

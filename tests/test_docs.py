@@ -45,7 +45,8 @@ def prepared(tmp_path_factory):
             patch.setattr(f"voiceswitch.study.{module}.make_judge", lambda *a, **k: tiny.HashJudge())
         for seed, name in enumerate((INSTRUCT, BASE)):
             tiny.save(name, seed=seed)
-        for name in ("Qwen/Qwen2.5-7B", "Qwen/Qwen2.5-7B-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct", "MODEL"):
+        shutil.copytree(BASE, "Qwen/Qwen2.5-7B")
+        for name in ("Qwen/Qwen2.5-7B-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct", "MODEL"):
             shutil.copytree(INSTRUCT, name)
         vs.run(vs.Study(max_tokens=64), "RUN")
         shutil.copytree("RUN", "runs/a")

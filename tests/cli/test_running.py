@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny
 from study.lab import STEERING, SWITCH, results_of
 
 import voiceswitch as vs
@@ -21,7 +22,7 @@ def test_a_run_prints_its_rates_and_where_the_report_is(lab):
     assert "template" in printed.out
     assert printed.out.endswith(f"Report: {Path('runs/chat-quick/report.html')}\n")
     assert "\x1b" not in printed.out + printed.err
-    assert "Running" not in printed.err  # no progress bar off a terminal
+    assert "float32" not in printed.err and "bfloat16" not in printed.err  # no progress bar off a terminal
     assert vs.open("runs/chat-quick").study.seed == 0
     assert (
         lab.cli(f"{line} --json").json == lab.cli("report runs/chat-quick --json").json == results_of("runs/chat-quick")
@@ -156,3 +157,43 @@ def test_no_color_and_a_terminal_that_lacks_a_character(no_color, expected):
 
 def test_control_characters_are_spelt_out():
     assert printable("a\x1b[2J\r\u202e\tb\n") == "a\\x1b[2J\\r\\u202e\tb\n"
+
+
+def test_out_alone_goes_on_with_that_run_and_not_with_the_default_study(lab):
+    lab.run(experiments="switch")
+    before = results_of("run")
+    assert lab.cli("run --out run").code == 0
+    assert vs.run(out="run").study.pairs[0].model == lab.model
+    assert results_of("run") == before
+    assert len(lab.sampled) == SWITCH
+
+
+def test_a_run_cannot_be_relabelled_with_another_preset(lab):
+    lab.run(experiments="switch")
+    printed = lab.cli("run run --preset paper")
+    assert printed.code == 1
+    assert "name its models again" in printed.err
+    assert vs.open("run").study.preset == "quick"
+
+
+def test_leaving_a_model_out_of_a_run_is_said(lab):
+    lab.run(experiments="switch", reps=1)
+    with pytest.warns(vs.VoiceswitchWarning, match="which these settings leave out"):
+        lab.run(experiments="switch", reps=1, pairs=[tiny.save("other", seed=5)])
+
+
+@pytest.mark.parametrize("dry", ["", "--dry-run"])
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("{base}", "has no chat template"),
+        ("{model} --base {model}", "as its own base"),
+        ("{model} --layer 4", "has no layer 4"),
+        ("{model} --max-tokens 600", "holds 512"),
+        ("{model} --direction d.safetensors --experiments switch", "would use the direction"),
+    ],
+)
+def test_a_dry_run_refuses_what_a_real_one_would(lab, flags, message, dry):
+    printed = lab.cli(f"run {flags.format(model=lab.model, base=lab.base)} {dry}")
+    assert (printed.code, lab.loaded) == (1, [])
+    assert message in printed.err

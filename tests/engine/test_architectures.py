@@ -23,6 +23,15 @@ def test_fast_families_match_stock(family, origin, device, tmp_path):
     reference.assert_matches_stock(model, network)
 
 
+@pytest.mark.parametrize("family", ["llama", "mistral", "gemma2", "gpt2"])
+def test_the_attention_of_gpus_and_arm_processors_matches_stock(family, monkeypatch):
+    monkeypatch.setattr("voiceswitch.engine.blocks._X86", False)
+    network = families.network(family)
+    model = vs.load(network, tiny.tokenizer(), batch_size=4)
+    assert "fast path" in repr(model)
+    reference.assert_matches_stock(model, network)
+
+
 @pytest.mark.parametrize(
     ("family", "without"),
     [

@@ -43,14 +43,19 @@ def chat(
     from voiceswitch.cli.chat_loop import ChatLoop
     from voiceswitch.cli.conversation import Conversation
     from voiceswitch.engine.hardware import choose_device, choose_dtype
-    from voiceswitch.engine.loading import describe, load_config
+    from voiceswitch.engine.loading import describe, load_config, load_tokens
     from voiceswitch.engine.model import Model
     from voiceswitch.engine.runner import Runner
+    from voiceswitch.formats import Format
+    from voiceswitch.prompt import Prompt
 
     device = choose_device(device)
     dtype = choose_dtype(dtype, device)
     if found:  # before the weights, which may be a long download
         info = describe(load_config(source, trust_remote_code), source.name, source.commit, dtype)
         checked_steer(Steer(found, force=force), info)
+    tokens = load_tokens(source, trust_remote_code)
+    if system is not None and tokens.has_template:
+        tokens.render(Prompt.of("Hello"), Format(system=system))  # some templates refuse a system prompt
     loaded = Model(Runner.load(source, dtype, device, trust_remote_code=trust_remote_code))
     ChatLoop(Conversation(loaded, found, alpha, system, sampling, seed)).run()

@@ -80,6 +80,8 @@ def run(
     settings = {
         name: flags[name] for name in Study.model_fields if flags.get(name) is not None and flags[name] is not False
     }
+    if not model and not base and not preset and out and is_run(out):  # go on with it, not with the default study
+        model = settings["model"] = str(out)
     if model and (is_run(Path(model)) or Path(model).suffix.lower() in (".yaml", ".yml")):
         study, folder = loop.load_study(Path(settings.pop("model")), **settings)
         out = out or folder

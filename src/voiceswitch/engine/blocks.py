@@ -66,10 +66,16 @@ class Block:
     def keep(self, places: list[int]) -> None:
         """Keep these rows, in this order, copying only those that change place."""
         moves = [(new, old) for new, old in enumerate(places) if new != old]
+        indices: dict[torch.device, Tensor] = {}
         for layer, pair in self.layers.items():
-            for cache in pair:
-                for new, old in moves:
-                    cache[new] = cache[old]
+            for cache in pair if moves else ():
+                if sums_rows(cache.device):  # copying row by row is quicker on a CPU, and a launch each on a GPU
+                    for new, old in moves:
+                        cache[new] = cache[old]
+                    continue
+                if cache.device not in indices:
+                    indices[cache.device] = torch.tensor(moves).to(cache.device, non_blocking=True).T
+                cache[indices[cache.device][0]] = cache[indices[cache.device][1]]
             self.layers[layer] = tuple(cache[: len(places)] for cache in pair)
 
 

@@ -126,7 +126,7 @@ class ClusterExecutor(Executor):
             if not self._ray.is_initialized():  # a caller's own session is used as it is, and left running
                 session.enter_context(_connected(self._ray, ray_address))
             wanted = shares([node["Resources"] for node in self._ray.nodes() if node["Alive"]], device)
-            self._device = device if wanted[0].gpus or device == "mps" else "cpu"
+            self.device = device if wanted[0].gpus or device == "mps" else "cpu"
             for share in wanted:
                 self._hire(share)
             self._session = session.pop_all()
@@ -135,7 +135,7 @@ class ClusterExecutor(Executor):
         return next(self._answers("dtype", [(asked,)]))
 
     def run(self, source: Source, jobs: Sequence[Job], deliver: Deliver) -> None:
-        rows = self._batch_size or most_rows(self._device)
+        rows = self._batch_size or most_rows(self.device)
         calls = [(source, chunk) for chunk in chunks(jobs, len(self._hands), rows)]
         for done, tokens, notes in self._answers("run", calls):
             deliver(done, tokens)
@@ -184,7 +184,7 @@ class ClusterExecutor(Executor):
         """A worker gets no work until it has started, so one whose machine is gone holds nothing up."""
         hand = _Hand(self._ray.remote(num_cpus=share.cpus, num_gpus=share.gpus)(Worker).remote(), share)
         self._hands.append(hand)
-        call = hand.actor.start.remote(self._device, self._batch_size, self._trust_remote_code, __version__)
+        call = hand.actor.start.remote(self.device, self._batch_size, self._trust_remote_code, __version__)
         self._starting[call] = hand, attempt
 
     def _welcome(self, call: Any) -> None:

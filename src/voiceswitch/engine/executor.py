@@ -10,11 +10,11 @@ from voiceswitch.job import Job
 
 class Executor:
     def __init__(self, device: str = "auto", batch_size: int | None = None, trust_remote_code: bool = False) -> None:
-        self._device, self._batch_size, self._trust_remote_code = choose_device(device), batch_size, trust_remote_code
+        self.device, self._batch_size, self._trust_remote_code = choose_device(device), batch_size, trust_remote_code
         self._runner: Runner | None = None
 
     def dtype(self, asked: str) -> str:
-        return choose_dtype(asked, self._device)
+        return choose_dtype(asked, self.device)
 
     def run(self, source: Source, jobs: Sequence[Job], deliver: Deliver) -> None:
         """The jobs are all for the model at `source`."""
@@ -22,7 +22,7 @@ class Executor:
         if self._runner is None or self._runner.info != wanted:
             self.close()
             self._runner = Runner.load(
-                source, wanted.dtype, self._device, rows=self._batch_size, trust_remote_code=self._trust_remote_code
+                source, wanted.dtype, self.device, rows=self._batch_size, trust_remote_code=self._trust_remote_code
             )
         self._runner.run(jobs, deliver)
 

@@ -1,12 +1,15 @@
 """The device, the precision that suits it, and the memory it has free."""
 
+import os
+import shutil
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import torch
 
-from voiceswitch.errors import VoiceswitchError, suggest
+from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning, suggest
 
 DTYPES = ("float32", "bfloat16", "float16", "float64")
 SPREAD = "spread"  # over all GPUs, for a model larger than one
@@ -15,7 +18,12 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 def choose_device(asked: str = "auto") -> str:
     if asked == "auto":
-        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        if torch.cuda.is_available():
+            return "cuda"
+        if shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ:
+            advice = "Check the driver and that PyTorch is a CUDA build, or choose --device cpu."
+            warnings.warn(f"PyTorch cannot use this machine's NVIDIA GPU. {advice}", VoiceswitchWarning, stacklevel=2)
+        return "mps" if torch.backends.mps.is_available() else "cpu"
     if asked != SPREAD:
         try:
             torch.zeros(1, device=asked).item()
@@ -28,6 +36,8 @@ def choose_device(asked: str = "auto") -> str:
 
 def choose_dtype(asked: str, device: str) -> str:
     """bfloat16 where the processor has it natively. Never float16 unasked: it overflows on some models."""
+    if (asked, device) == ("float64", "mps"):
+        raise VoiceswitchError("Apple's GPU has no float64. Choose --device cpu, or another dtype.")
     if asked in DTYPES:
         return asked
     if asked != "auto":
@@ -78,5 +88,12 @@ def container_room(root: Path = _CGROUP, membership: Path = Path("/proc/self/cgr
 def is_out_of_memory(error: BaseException) -> bool:
     said = str(error).lower()
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
-        sign in said for sign in ("out of memory", "can't allocate memory", "not enough memory")
+        sign in said
+        for sign in (
+            "out of memory",
+            "can't allocate memory",
+            "not enough memory",
+            "alloc_failed",
+            "invalid buffer size",
+        )
     )

@@ -64,6 +64,11 @@ def end_ids(*configs: Any) -> list[int]:
     return [id for ids in listed if ids is not None for id in ([ids] if isinstance(ids, int) else ids)]
 
 
+def _tokenizer(source: Source, trust_remote_code: bool) -> Any:
+    # Mistral's own backend, which transformers prefers where it is installed, has no template to take apart.
+    return _pretrained(AutoTokenizer, source, trust_remote_code, mistral_format=False)
+
+
 def load_tokens(source: Source, trust_remote_code: bool = False) -> Tokens:
     whole = source.adapts or source
     configs = [load_config(source, trust_remote_code).get_text_config()]
@@ -75,9 +80,9 @@ def load_tokens(source: Source, trust_remote_code: bool = False) -> Tokens:
     tokenizer = None
     if source.adapts:
         with suppress(VoiceswitchError):  # most adapters ship no tokenizer
-            tokenizer = _pretrained(AutoTokenizer, source, trust_remote_code)
+            tokenizer = _tokenizer(source, trust_remote_code)
     if tokenizer is None:
-        tokenizer = _pretrained(AutoTokenizer, whole, trust_remote_code)
+        tokenizer = _tokenizer(whole, trust_remote_code)
     if not tokenizer.encode("Hello", add_special_tokens=False):
         raise VoiceswitchError(f"{source.name} has no tokenizer. Save one beside the weights with save_pretrained.")
     return Tokens(source.name, tokenizer, end_ids(*configs))
@@ -114,10 +119,5 @@ def load_network(source: Source, dtype: str, device: str, trust_remote_code: boo
             cached_file(source.name, ADAPTER_WEIGHTS, **source.pin)  # without it, transformers would open a pickle
             network.load_adapter(source.name, use_safetensors=True, adapter_kwargs=dict(source.pin))
     if "device_map" not in options:
-        try:
-            network.to(device)
-        except torch.OutOfMemoryError as error:
-            raise VoiceswitchError(
-                f"{source.name} does not fit on {device} in {dtype}. Use --device {SPREAD} for several GPUs."
-            ) from error
+        network.to(device)
     return network.eval()

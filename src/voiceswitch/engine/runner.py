@@ -13,7 +13,7 @@ import torch
 from voiceswitch.engine import readings
 from voiceswitch.engine.batch import Listener
 from voiceswitch.engine.fast_path import sample_fast
-from voiceswitch.engine.hardware import is_out_of_memory
+from voiceswitch.engine.hardware import SPREAD, is_out_of_memory
 from voiceswitch.engine.hub import Source
 from voiceswitch.engine.loading import describe, load_network, load_tokens, quiet
 from voiceswitch.engine.memory import capacity_now
@@ -28,7 +28,7 @@ from voiceswitch.job import Done, Job, Reading, Response, Trial
 from voiceswitch.model_info import ModelInfo
 
 Deliver = Callable[[Done, int], None]  # results that are ready, and how many tokens were sampled since the last call
-_READING_TOKENS = 1024  # in one pass
+_READING_TOKENS, _READING_TOKENS_ON_GPU = 1024, 8192  # in one pass; a pass that runs out of memory is halved
 
 
 class Runner:
@@ -51,13 +51,20 @@ class Runner:
         cls, source: Source, dtype: str, device: str, *, rows: int | None = None, trust_remote_code: bool = False
     ) -> "Runner":
         tokens = load_tokens(source, trust_remote_code)
-        network = load_network(source, dtype, device, trust_remote_code)
-        runner = cls(network, tokens, describe(network.config, source.name, source.commit, dtype), rows=rows)
-        if not runner.objection and can_pack(network):
-            pack(network)
-            if runner._objection():  # its code reads the weights of its linear layers itself
-                runner.network = network = None
-                runner.network = load_network(source, dtype, device, trust_remote_code)
+        try:
+            network = load_network(source, dtype, device, trust_remote_code)
+            runner = cls(network, tokens, describe(network.config, source.name, source.commit, dtype), rows=rows)
+            if not runner.objection and can_pack(network):
+                pack(network)
+                if runner._objection():  # its code reads the weights of its linear layers itself
+                    runner.network = network = None
+                    runner.network = load_network(source, dtype, device, trust_remote_code)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise VoiceswitchError(
+                f"{source.name} does not fit on {device} in {dtype}. Use --device {SPREAD} for several GPUs."
+            ) from error
         return runner
 
     def run(self, jobs: Sequence[Job], deliver: Deliver) -> None:
@@ -66,9 +73,9 @@ class Runner:
         self.sample([job for job in jobs if isinstance(job, Trial)], deliver)
 
     def read(self, jobs: Sequence[Reading], deliver: Deliver) -> None:
+        size = _READING_TOKENS if self.network.device.type == "cpu" else _READING_TOKENS_ON_GPU
         # Rescaled positions would make a reading depend on its neighbours' length.
-        steady = steady_length(self.network)
-        size = _READING_TOKENS if steady >= _READING_TOKENS else 1
+        size = int(min(size, steady_length(self.network)))
         waiting = deque(readings.batches(jobs, size))
         with self._evaluating():
             while waiting:

@@ -6,6 +6,7 @@ import torch
 
 from voiceswitch.engine.attention import Unsupported
 from voiceswitch.engine.fast_path import Cache
+from voiceswitch.engine.hardware import is_out_of_memory
 from voiceswitch.engine.scheduler import Row
 from voiceswitch.engine.taps import precise
 from voiceswitch.formats import Rendered
@@ -37,6 +38,8 @@ def objection(network: Any, info: ModelInfo, ids: list[int], expected: torch.Ten
     except Unsupported as reason:
         return str(reason)
     except Exception as failure:  # an architecture can fail in any way under an attention function it never met
+        if is_out_of_memory(failure):
+            raise
         return f"it fails under our attention function ({type(failure).__name__})"
     return None if error <= _TOLERANCE[info.dtype] else f"its logits differ from the stock ones by {error:.1%}"
 

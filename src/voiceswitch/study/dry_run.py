@@ -10,16 +10,15 @@ import pandas as pd
 from voiceswitch.direction import Direction
 from voiceswitch.engine import memory
 from voiceswitch.engine.hardware import choose_device, choose_dtype
-from voiceswitch.errors import VoiceswitchError
 from voiceswitch.experiments.common.arms import Arm, Kept, Results
-from voiceswitch.formats import PLAIN, Condition, Format
+from voiceswitch.formats import PLAIN, TEMPLATE, Condition
 from voiceswitch.job import Arrays, Reading
 from voiceswitch.label import LABELS
 from voiceswitch.model_info import ModelInfo
 from voiceswitch.study.columns import TrialColumns, response_table
-from voiceswitch.study.models import Prepared, prepare
+from voiceswitch.study.models import Models, Prepared
 from voiceswitch.study.results import needs_of
-from voiceswitch.study.settings import Pair, Study, model_names, planned
+from voiceswitch.study.settings import Pair, Study, planned
 
 _WIDTH, _LAYERS = 4, 32
 
@@ -45,16 +44,10 @@ class Forecast:
 
 def forecast(study: Study, device: str, batch_size: int | None, trust_remote_code: bool) -> Forecast:
     device = choose_device(device)
-    dtype = choose_dtype(study.dtype, device)
-    footprints, layers = [], {}
-    for name in model_names(study):
-        try:
-            model = prepare(name, dtype, trust_remote_code=trust_remote_code)
-        except VoiceswitchError as error:
-            footprints.append(Footprint(name, str(error)))
-            continue
-        layers[name] = model.info.layers
-        footprints.append(_footprint(study, model, device, batch_size, trust_remote_code))
+    models = Models(study, None, choose_dtype(study.dtype, device), trust_remote_code)
+    layers = {name: model.info.layers for name, model in models.by_name.items()}
+    footprints = [_footprint(study, model, device, batch_size, trust_remote_code) for model in models.by_name.values()]
+    footprints += [Footprint(name, problem) for name, problem in models.problems.items()]
     trials = dict.fromkeys(planned(study), 0)
     for pair in study.pairs:
         seen: set[tuple[Any, ...]] = set()
@@ -69,8 +62,9 @@ def forecast(study: Study, device: str, batch_size: int | None, trust_remote_cod
 def _footprint(
     study: Study, model: Prepared, device: str, batch_size: int | None, trust_remote_code: bool
 ) -> Footprint:
-    format = Format(system=study.system) if model.tokens.has_template else PLAIN
+    format = TEMPLATE if model.tokens.has_template else PLAIN
     tokens = max(len(model.tokens.render(prompt, format).ids) for prompt in study.prompts) + study.max_tokens
+    tokens += len(model.tokens.encode(study.system or ""))
     needs = memory.estimate(model.config, model.info.dtype, device, tokens, batch_size, trust_remote_code)
     download = 0 if model.source.is_local else needs.files
     return Footprint(model.source.name, None, model.info.dtype, download, needs.weights, needs.rows, needs.total)

@@ -1,6 +1,7 @@
 """The study: plan, do what is missing, judge what is unlabelled, and plan again."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import yaml
 
 from voiceswitch.atomic import write_file
-from voiceswitch.errors import VoiceswitchError, suggest
+from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning, suggest
 from voiceswitch.files.folder import STUDY_FILE, is_run, refuse_reports_place, require_run_or_empty, writing_run
 from voiceswitch.files.store import Store
 from voiceswitch.job import Done, Job, Trial
@@ -33,6 +34,11 @@ def load_study(path: Path, **changes: Any) -> tuple[Study, Path]:
     """The study in a file or in a run's folder, and where its run goes unless told."""
     file = path / STUDY_FILE if path.is_dir() else path
     in_run = file.name == STUDY_FILE and is_run(file.parent)
+    if in_run and "preset" in changes and changes["preset"] != Study.load(file).preset:
+        raise VoiceswitchError(
+            f"{file} fixes every setting, so another preset would change none. To grow this run into that preset, "
+            f"name its models again: voiceswitch run MODEL --preset {changes['preset']} --out {file.parent}"
+        )
     return Study.load(file, **changes), file.parent if in_run else Path("runs", file.stem)
 
 
@@ -58,6 +64,8 @@ def run(
     `study` may be a study file or a run's folder. `confirm` is shown an estimate before a paid judge is used,
     and answers whether to go on.
     """
+    if study is None and out is not None and is_run(Path(out).expanduser()):
+        study = out
     if isinstance(study, str | os.PathLike):
         study, folder = load_study(Path(study).expanduser())
     else:
@@ -84,6 +92,8 @@ def run(
                 closing(_executor(None if only == "download" else ray, device, batch_size, trust_remote_code))
             )
             models = Models(study, store, executor.dtype(study.dtype), trust_remote_code)
+            if models.problems:
+                raise VoiceswitchError("\n".join(models.problems.values()))
         elif store is None or not all(has_started(store, study, pair) for pair in study.pairs):
             raise VoiceswitchError(f"{folder} has nothing to judge for these models yet. Run with --only sample first.")
         # Made only now, so that a misspelt model leaves no folder behind.
@@ -142,7 +152,7 @@ def _advance(
 def _do(jobs: Sequence[Job], store: Store, models: "Models", executor: "Executor") -> None:
     model = jobs[0].model
     unsteered = {job.key for job in jobs if isinstance(job, Trial) and not job.steer}
-    with progress_bar(f"Running {Path(model.name).name}", len(jobs)) as advance:
+    with progress_bar(f"{Path(model.name).name} ({executor.device}, {model.dtype})", len(jobs)) as advance:
 
         def deliver(done: Done, tokens: int) -> None:
             store.add(done, with_activations=unsteered)
@@ -165,6 +175,10 @@ def _executor(ray: str | None, device: str, batch_size: int | None, trust_remote
 
 def _record(study: Study, judges: list[Judge], store: Store, folder: Path) -> None:
     settings = resolved(study)
+    earlier = (store.fact("study") or {}).get("pairs", [])
+    if dropped := {pair["model"] for pair in earlier} - {pair.model for pair in study.pairs}:
+        left_out = f"{folder} also studied {', '.join(sorted(dropped))}, which these settings leave out."
+        warnings.warn(f"{left_out} Its trials stay stored, and come back if you name it again.", VoiceswitchWarning, 3)
     store.set_facts({"study": settings, "judges": [*map(id_of, judges)], "versions": versions()})
     try:
         unchanged = resolved(Study.load(folder / STUDY_FILE)) == settings  # it may be this command's input

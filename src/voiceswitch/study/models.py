@@ -37,19 +37,18 @@ class Models:
 
     def __init__(self, study: Study, earlier: Store | None, dtype: str, trust_remote_code: bool) -> None:
         self.by_name: dict[str, Prepared] = {}
-        problems = []
+        self.problems: dict[str, str] = {}  # of the models that cannot be reached
         for name in model_names(study):
             commit, known = (earlier.fact(f"{kind}/{name}") if earlier else None for kind in ("commit", "model"))
             own_dtype = known["info"]["dtype"] if known and study.dtype == "auto" else dtype
             try:
                 self.by_name[name] = prepare(name, own_dtype, commit, trust_remote_code)
             except VoiceswitchError as error:
-                problems.append(str(error))
-        if problems:
-            raise VoiceswitchError("\n".join(problems))
+                self.problems[name] = str(error)
         self.given = Direction.load(study.direction) if study.direction else None
         for pair in study.pairs:
-            self._check(study, pair)
+            if not self.problems.keys() & {pair.model, pair.base}:
+                self._check(study, pair)
 
     def record(self, store: Store, *, commits_only: bool = False) -> None:
         """A machine that only downloads must not decide the dtype for the one that samples."""
@@ -77,6 +76,8 @@ class Models:
 
     def _check(self, study: Study, pair: Pair) -> None:
         info = self.by_name[pair.model].info
+        if pair.base and self.by_name[pair.base].info.commit == info.commit:
+            raise VoiceswitchError(f"{info.name} is given as its own base. Name the model that it was tuned from.")
         if isinstance(study.layer, int) and study.layer >= info.layers:
             raise VoiceswitchError(f"{info.name} has layers 0 to {info.layers - 1}, so it has no layer {study.layer}.")
         if self.given and pair.steer:

@@ -23,6 +23,7 @@ from voiceswitch.study.presets import USUAL_PROMPTS, filled_in
 
 FORMAT = 1
 MOST_TRIALS = 5_000_000
+_NEVER_STEER = {"compare", "switch", "probes", "geometry", "anatomy", "layers"}  # with a given direction
 
 
 class Pair(Settings):
@@ -138,6 +139,10 @@ class Study(Method):
             (
                 self.wording == "base" and not any(p.base_text for p in self.prompts),
                 "wording: base needs prompts with a base_text.",
+            ),
+            (
+                bool(self.direction) and not set(planned(self)) - _NEVER_STEER,
+                "None of these experiments would use the direction. Add steering to them.",
             ),
             (trials > MOST_TRIALS, f"That is about {trials:,} trials, past the limit of {MOST_TRIALS:,}. Lower reps."),
         ):
