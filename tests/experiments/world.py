@@ -183,7 +183,7 @@ class World(Results):
     def _read_projections(self, key, reading):
         unit, places = reading.direction.vector / reading.direction.norm, np.arange(30)
         silent, voiced = (self._activation(key, MIDDLE, strength) @ unit for strength in (0, 1))
-        shown = np.where((places >= SENTENCE[0]) & (places < SENTENCE[1]), 2, self.truth.foretells)
+        shown = self.truth.foretells + 2 * ((places >= SENTENCE[0]) & (places < SENTENCE[1]))
         # Early tokens cannot know how long the response will be.
         silent -= self._responses[key]["surface"][LENGTH_AXIS] * unit[LENGTH_AXIS] * (places < SENTENCE[0])
         voice = voiced - self._activation(key, MIDDLE, 0) @ unit

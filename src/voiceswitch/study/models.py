@@ -76,8 +76,6 @@ class Models:
 
     def _check(self, study: Study, pair: Pair) -> None:
         info = self.by_name[pair.model].info
-        if pair.base and self.by_name[pair.base].info.commit == info.commit:
-            raise VoiceswitchError(f"{info.name} is given as its own base. Name the model that it was tuned from.")
         if isinstance(study.layer, int) and study.layer >= info.layers:
             raise VoiceswitchError(f"{info.name} has layers 0 to {info.layers - 1}, so it has no layer {study.layer}.")
         if self.given and pair.steer:
@@ -88,6 +86,8 @@ class Models:
             if pair.base:
                 rendered = self.render(pair, "base", prompt, PLAIN)
                 self.by_name[pair.base].info.require_room(prompt.id, len(rendered.ids), study.max_tokens)
+        if pair.base and self.by_name[pair.base].info.commit == info.commit:
+            raise VoiceswitchError(f"{info.name} is given as its own base. Name the model that it was tuned from.")
 
 
 def inspect_model(name: str, text: str, system: str | None, trust_remote_code: bool) -> dict[str, Any]:
