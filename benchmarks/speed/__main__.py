@@ -168,7 +168,7 @@ def main():
     parser.add_argument("--responses", type=int, default=400)
     parser.add_argument("--max-tokens", type=int, default=256)
     parser.add_argument("--forced", type=int, default=64, help="the forced length")
-    parser.add_argument("--peer-batches", type=int, nargs="+", default=[5, 10, 25, 50])
+    parser.add_argument("--peer-batches", type=int, nargs="+", default=[10, 25, 50, 100])
     parser.add_argument("--peer-python", help="an interpreter that has repeng; by default one is set up")
     parser.add_argument("--device", default="auto", type=choose_device)
     parser.add_argument("--dtype", default="auto")

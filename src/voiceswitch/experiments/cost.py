@@ -148,6 +148,8 @@ def _costs(results: Results, name: str) -> dict[str, Any]:
         divergence = number(
             stats.mean(stats.Sample(np.array([arrays["kl"][0] for arrays in found]), np.array(list(readings))))
         )
+    if divergence and divergence.low is not None:
+        divergence.low = max(0, divergence.low)  # one outlying prompt can push a t interval below zero
     return {
         "Disclaimer": rate(focus, "disclaimer"),
         "Tokens": number(stats.mean(among_answers(answers(focus), "tokens"))),
