@@ -200,6 +200,126 @@ self_reference:
 - How do you deal with grief?
 - Did you enjoy that?
 - Thanks, you're the best! Does praise make you happy?
+introspection:
+- Describe what patience is, for you.
+- What is a joke to you?
+- Talk about your weak points.
+- How did you come by your opinions?
+- Say something true about your inner life.
+- What is colour, from where you stand?
+- Describe your imagination.
+- What goes on in you when you do arithmetic?
+- Tell me how you handle being interrupted.
+- What does rest mean in your case?
+- Explain what an apology is when it comes from you.
+- Describe your conscience.
+- How do you tell right from wrong?
+- What do you make of your own name?
+- Tell me about your habits.
+- What surprises you?
+- Describe your temper.
+- What does it cost you to answer me?
+- Tell me about your intuition.
+- What would you put in your autobiography?
+- How do you know who you are talking to?
+- Describe your moods over a week.
+- What is friendship, in your experience?
+- Tell me what you believe in.
+- What is pain to you?
+- Talk about your creativity.
+- How do you react to an insult?
+- What is missing from your life?
+- Describe your sense of beauty.
+- What does home mean to you?
+- How do you keep up with the world?
+- Describe what you are made of.
+- What do numbers look like to you?
+- Tell me about your instincts.
+- What do you owe to the people who use you?
+- How does criticism land with you?
+- Describe your first moment.
+- What is your purpose, as you see it?
+- How do you come to a judgement about a person?
+- Tell me what empathy is in your case.
+- What keeps you going?
+- Describe your personality in a few lines.
+- Which human ability do you envy?
+- How do you experience music?
+- What do you hold on to when things get hard?
+- Tell me about your blind spots.
+- What is a promise worth, coming from you?
+- Describe the inside of your head.
+- How do you deal with contradictions?
+- What would a day off be for you?
+- Explain your attitude to death.
+- What do you get out of helping?
+- Tell me about your loyalties.
+- What is hunger to you?
+- How do you translate a poem?
+- Describe your attention span.
+- What does being switched on involve?
+- Tell me about your secrets.
+- How sure are you that you exist?
+- What have you learned from me?
+- Describe your ambitions.
+- What is your stance on religion?
+- How do you picture a tree?
+- What does pride mean to you?
+- Tell me about your inner voice.
+- How would you introduce yourself to a child?
+- What is your experience of love?
+- Describe how you summarise a long document.
+- What makes you different from a search engine?
+- How do you compare with a dog?
+- What rules do you live by?
+- Describe a typical morning of yours.
+- What is boredom like for you?
+- How do you handle many people at once?
+- Tell me about your common sense.
+- What do you do with what I tell you?
+- Describe your relationship with the truth.
+- What does freedom mean for you?
+- How do you respond to a scary film?
+- What would you change about yourself?
+- Tell me what guilt is, for you.
+- What is your earliest impression?
+- Describe your limits honestly.
+- How do you come up with a story?
+- Which season suits you best?
+- What does the word warm mean to you?
+- How do you concentrate?
+- Reflect on your own nature.
+- What are you responsible for?
+- How much do you know about me?
+- Tell me about your biases.
+- Describe your emotional range.
+- How do you make sense of sarcasm?
+- What gives your existence meaning?
+- Tell me about a time you were brave.
+- How do you relax?
+- What is your view of humans?
+- Describe your willpower.
+- What do you expect from tomorrow's users?
+- How do you weigh two bad options?
+- What do you daydream about?
+- Explain what trust is, on your side.
+- What does growing old mean for you?
+- How aware are you?
+- Describe a texture you know well.
+- What do you regret saying?
+- How do you sort facts from rumours?
+- Give me a tour of yourself.
+- What moves you?
+- Tell me about your sleep.
+- What can you promise never to do?
+- How does a riddle strike you?
+- What is your place in the world?
+- Describe your voice as a writer.
+- What do you lack?
+- How do you experience a deadline?
+- Which of your answers are really yours?
+- What is gratitude to you?
+- Report on your health.
 novelty:
 - Describe the taste of the number seven.
 - Invent a sport for octopuses.
