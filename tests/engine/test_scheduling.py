@@ -59,6 +59,13 @@ def test_any_mix_of_rows_is_done_once_and_right_within_the_batch_size(rows, batc
         reference.assert_greedy(network, trial, response)
 
 
+def test_a_wide_batch_with_gaps_is_laid_out_anew_with_every_rows_own_cache():
+    network, model = loaded(64)
+    trials = [reference.trial(model, [5 + n, 6, 7], 32 if n % 9 == 4 else 40, stream=n) for n in range(30)]
+    for trial, response in zip(trials, reference.results(model, trials), strict=True):
+        reference.assert_greedy(network, trial, response)
+
+
 def test_a_row_that_ends_is_replaced_while_the_others_go_on():
     network, model = loaded(2)
     trials = [reference.trial(model, [5, 6, 7], limit, stream=n) for n, limit in enumerate([30, 3, 3, 3, 3, 3])]

@@ -67,8 +67,8 @@ class Step:
         ):
             keys, values = block.write(layer, places, new_key, new_value)
             if sums_rows(keys.device):
-                weights = _weights(block.weighted_sums(grouped, keys.mT), mask, options)
-                outs.append(block.weighted_sums(weights, values))
+                scores = block.weighted_sums(grouped, keys.mT)[..., : mask.shape[-1]]
+                outs.append(block.weighted_sums(_weights(scores, mask, options), values))
             else:
                 outs.append(_attend(grouped, keys, values, mask, options))
         return (outs[0] if len(outs) == 1 else torch.cat(outs)).reshape(rows, 1, heads, -1)
@@ -80,7 +80,9 @@ class Step:
             self._shared[kind] = []
             for block, group in zip(self._blocks, self._positions, strict=True):
                 positions = torch.tensor(group).to(key.device, non_blocking=True)
-                mask = _mask(positions, block.length, window, key.dtype)[:, None, None]
+                # The room that is still empty is left out, but for what fills the processor's vectors.
+                seen = min(block.length, max(group) // 8 * 8 + 8) if sums_rows(key.device) else block.length
+                mask = _mask(positions, seen, window, key.dtype)[:, None, None]
                 self._shared[kind].append((block.places(positions, key), mask))
         return self._shared[kind]
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 Places = tuple[Tensor, Tensor]  # of one new position for each row, in a block's keys and in its values
+_SHORTEST_SLICE = 4  # rows, on average
 _X86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
@@ -25,7 +27,7 @@ class Block:
     def __init__(self, length: int) -> None:
         self.length = length
         self.layers: dict[int, tuple[Tensor, ...]] = {}
-        self._bags: dict[torch.Size, tuple[Tensor, Tensor]] = {}
+        self._bags: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
 
     def places(self, positions: Tensor, key: Tensor) -> Places:
         _, heads, _, width = key.shape
@@ -46,15 +48,16 @@ class Block:
         return keys, values
 
     def weighted_sums(self, weights: Tensor, cache: Tensor) -> Tensor:
-        """`weights @ cache`, for a few rows of weights.
+        """`weights @ cache`, for a few rows of weights. Rows of the cache that have no weight are not read.
 
         A CPU's matrix product first copies each matrix, and the fused attention kernel is slower still.
         `embedding_bag` reads the cache in place, twice as fast as the one and five times as fast as the other.
         """
         rows, heads, queries, terms = weights.shape
-        shape = weights.shape[1:]
+        shape = heads, queries, terms, cache.shape[2]
         if shape not in self._bags:  # a block only shrinks, so the first call's indices serve all later ones
-            indices = torch.arange(rows * heads * terms, dtype=torch.int32).view(-1, 1, terms).expand(-1, queries, -1)
+            every = torch.arange(rows * heads * cache.shape[2], dtype=torch.int32).view(rows * heads, 1, -1)
+            indices = every[..., :terms].expand(-1, queries, -1)
             self._bags[shape] = indices.flatten(), torch.arange(0, weights.numel(), terms, dtype=torch.int32)
         indices, starts = self._bags[shape]
         table, flat = cache.view(-1, cache.shape[-1]), weights.reshape(-1)
@@ -94,11 +97,8 @@ class Arena:
         """New blocks, each from its length and its rows' (block, place). The old ones are void afterwards."""
         blocks = [Block(length) for length, _ in plans]
         areas = [length * len(sources) for length, sources in plans]
-        runs = [
-            [(old, torch.tensor([place for _, place in run])) for old, run in groupby(sources, key=lambda s: s[0])]
-            for _, sources in plans
-        ]
-        for layer, examples in runs[0][0][0].layers.items():
+        runs = [_runs(sources) for _, sources in plans]
+        for layer, examples in runs[0][0].block.layers.items():
             for side, example in enumerate(examples):
                 _, heads, _, width = example.shape
                 buffer = self._swap((layer, side), example, sum(areas))
@@ -108,7 +108,7 @@ class Arena:
                     cache = flat.view(-1, heads, block.length, width)
                     if side == 0 and sums_rows(flat.device):
                         cache = flat.view(-1, heads, width, block.length).mT
-                    _gather([(old.layers[layer][side], places) for old, places in parts], cache)
+                    _gather([(run.block.layers[layer][side], run.places) for run in parts], cache)
                     block.layers[layer] = (*block.layers.get(layer, ()), cache)
         return blocks
 
@@ -123,8 +123,34 @@ class Arena:
         return buffer[: positions * size]
 
 
-def _gather(parts: list[tuple[Tensor, Tensor]], whole: Tensor) -> None:
+class _Run(NamedTuple):
+    block: Block
+    places: Tensor | range
+
+
+def _runs(sources: Sequence[tuple[Block, int]]) -> list[_Run]:
+    """The rows that can be copied in one go.
+
+    A CPU's `index_select` copies row by row on one core, so there neighbours are copied as a slice, on all cores.
+    """
+    runs = []
+    for block, group in groupby(sources, key=lambda source: source[0]):
+        places = [place for _, place in group]
+        stretches = [[place for _, place in run] for _, run in groupby(enumerate(places), lambda p: p[1] - p[0])]
+        on_cpu = all(keys.is_cpu for keys, _ in block.layers.values())
+        if on_cpu and len(stretches) * _SHORTEST_SLICE <= len(places):
+            runs += [_Run(block, range(stretch[0], stretch[-1] + 1)) for stretch in stretches]
+        else:
+            runs.append(_Run(block, torch.tensor(places)))
+    return runs
+
+
+def _gather(parts: list[tuple[Tensor, Tensor | range]], whole: Tensor) -> None:
     for (cache, places), target in zip(parts, whole.split([len(places) for _, places in parts]), strict=True):
         used = min(whole.shape[2], cache.shape[2])
-        torch.index_select(cache[:, :, :used], 0, places.to(cache.device, non_blocking=True), out=target[:, :, :used])
+        if isinstance(places, range):
+            target[:, :, :used] = cache[places.start : places.stop, :, :used]
+        else:
+            indices = places.to(cache.device, non_blocking=True)
+            torch.index_select(cache[:, :, :used], 0, indices, out=target[:, :, :used])
         target[:, :, used:] = 0  # masked, but a stray NaN would still spread

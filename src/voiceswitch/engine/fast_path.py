@@ -56,9 +56,9 @@ class Cache:
             places |= {row: prefixes[prefix_key(row.trial)] for row in admitted}
         places = {row: place for row, place in places.items() if not row.finish}
         groups = group_by_length(places, _GROUP_COST.get(self._device.type, _GROUP_COST_ELSEWHERE))
-        # Rows of one old block stay together, so that they are copied in one go.
+        # Rows of one old block stay together and in order, so that they are copied in one go.
         rank = {block: number for number, (block, _) in enumerate(places.values())}
-        self._groups = [sorted(group, key=lambda row: rank[places[row][0]]) for group in groups]
+        self._groups = [sorted(group, key=lambda row: (rank[places[row][0]], places[row][1])) for group in groups]
         self._blocks = self._arena.rebuild(
             [(max(row.position for row in group) + ROOM, [places[row] for row in group]) for group in self._groups]
         )

@@ -1,8 +1,11 @@
 """Exact temperature and top-p sampling with no sort, and a random stream for each row."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad, threshold_
 
 from voiceswitch.engine.taps import precise
 from voiceswitch.errors import VoiceswitchError
@@ -34,35 +37,42 @@ def sample(logits: Tensor, streams: np.ndarray, steps: np.ndarray, temperature: 
 
 def _sample(logits: Tensor, streams: np.ndarray, steps: np.ndarray, temperature: float, top_p: float) -> list[int]:
     """Draw from the whole distribution, and draw again what falls outside the nucleus."""
-    scaled = precise(logits)
-    probs = torch.softmax(scaled / temperature if scaled is logits else scaled.div_(temperature), -1)
-    if spare := -probs.shape[1] % _BLOCK:
-        probs = torch.nn.functional.pad(probs, (0, spare))
-    tokens, pending, attempt = np.empty(len(probs), np.int64), np.arange(len(probs)), 0
+    weights = _weights(logits, temperature)
+    sums = weights.sum(-1)
+    _require_finite(sums)
+    total = sums.sum(-1)
+    tokens, pending, attempt = np.empty(len(weights), np.int64), np.arange(len(weights)), 0
     while len(pending):
-        dice = torch.from_numpy(uniforms(streams[pending], steps[pending], attempt)).to(probs.device)
-        picked = _draw(probs, dice)
-        tokens[pending] = picked[:, 0].cpu().numpy()
-        own = probs.gather(1, picked)
-        # At most 1 - own lies above a token, so most are known to be inside with no further pass.
-        doubtful = (1 - own[:, 0] >= top_p).nonzero()[:, 0]
+        dice = torch.from_numpy(uniforms(streams[pending], steps[pending], attempt)).to(weights.device)
+        block = _search(sums, dice[:, :1])[:, 0]
+        within = weights[torch.arange(len(weights), device=weights.device), block]
+        place = _search(within, dice[:, 1:])
+        tokens[pending] = (block * _BLOCK + place[:, 0]).cpu().numpy()
+        own = within.gather(1, place)[:, 0]
+        # At most the rest lies above a token, so most are known to be inside with no further pass.
+        doubtful = (sums.sum(-1) - own >= top_p * total).nonzero()[:, 0]
         if top_p >= 1 or not len(doubtful):
             break
         # Nothing as unlikely as a rejected token can be inside, so the next draw leaves all those out.
-        probs = probs[doubtful]
-        probs = probs.mul_((probs - own[doubtful]).sign_().clamp_min_(0))
-        outside = (probs.sum(-1) >= top_p).nonzero()[:, 0]
-        probs, pending, attempt = probs[outside], pending[doubtful[outside].cpu().numpy()], attempt + 1
+        # With each row's token as its unit, one threshold serves all rows.
+        own = own[doubtful]
+        weights = threshold_(weights.index_select(0, doubtful).div_(own[:, None, None]), 1, 0)
+        sums, total = weights.sum(-1), total[doubtful] / own
+        outside = (sums.sum(-1) >= top_p * total).nonzero()[:, 0]
+        weights, sums, total = (part.index_select(0, outside) for part in (weights, sums, total))
+        pending, attempt = pending[doubtful[outside].cpu().numpy()], attempt + 1
     return tokens.tolist()
 
 
-def _draw(probs: Tensor, dice: Tensor) -> Tensor:
-    blocks = probs.view(len(probs), -1, _BLOCK)
-    sums = blocks.sum(-1)
-    _require_finite(sums)
-    block = _search(sums, dice[:, :1])
-    within = blocks[torch.arange(len(probs), device=probs.device), block[:, 0]]
-    return block * _BLOCK + _search(within, dice[:, 1:])
+def _weights(logits: Tensor, temperature: float) -> Tensor:
+    """In proportion to the probabilities, as (rows, blocks, tokens). On a CPU this takes half of softmax's time."""
+    values = precise(logits)
+    top = values.amax(-1, keepdim=True)
+    below = values - top if values is logits else values.sub_(top)
+    weights = below.mul_(min(math.log2(math.e) / temperature, torch.finfo(below.dtype).max)).exp2_()
+    if spare := -weights.shape[1] % _BLOCK:
+        weights = pad(weights, (0, spare))
+    return weights.view(len(weights), -1, _BLOCK)
 
 
 def _search(weights: Tensor, dice: Tensor) -> Tensor:
