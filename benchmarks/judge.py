@@ -1,8 +1,8 @@
 """Time the bundled judge on a study's worth of responses, and watch its memory."""
 
 import argparse
-import json
 import random
+import sys
 import time
 from pathlib import Path
 
@@ -11,21 +11,23 @@ import torch
 from transformers import AutoTokenizer
 
 from voiceswitch.judges.bundled import BundledJudge
-from voiceswitch.judges.network import fastest_dtype
+from voiceswitch.judges.reader import fastest_dtype
 from voiceswitch.label import Item
 
-CORPUS = Path(__file__).parents[1] / "judge_training" / "corpus" / "sampled.jsonl"
+sys.path.append(str(Path(__file__).parents[1] / "judge_training"))
+import corpus
 
 
 def responses(count: int, tokens: int) -> list[Item]:
-    """Real responses, joined and cut to length.
+    """Real responses, joined and cut to length. None was trained on: the judge is quicker where it is sure.
 
     The judge scores a repeated sentence once. Dealing from a shuffled deck keeps a response from coming round again
     within a chunk, which would flatter it.
     """
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    rows = [json.loads(line) for line in CORPUS.read_bytes().splitlines()]
-    texts = sorted({row["text"].strip() + "\n" for row in rows if not row["passes"][-1]["degenerate"]})
+    unseen = [text for text in corpus.read(corpus.FOLDER / "sampled.jsonl") if text.is_dev]
+    unseen += corpus.read(corpus.FOLDER / "test.jsonl")
+    texts = sorted({text.text.strip() + "\n" for text in unseen if not text.passes[-1].degenerate})
     deck = tokenizer(texts).input_ids
     random.Random(0).shuffle(deck)
     stream = [token for ids in deck for token in ids]

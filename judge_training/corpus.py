@@ -49,7 +49,33 @@ class Text:
     @property
     def is_dev(self) -> bool:
         """One prompt in eight is kept for making choices, with all its texts."""
-        return hashlib.sha256(" ".join(words(self.prompt)).encode()).digest()[0] % 8 == 0
+        return _is_dev(self.prompt)
+
+
+@dataclass
+class Sentence:
+    """Written and read alone. Each pass is the letters that apply: `d`, `e` and `s`, as in `labelling.md`."""
+
+    text: str
+    passes: list[str]
+
+    @property
+    def is_dev(self) -> bool:
+        return _is_dev(self.text)
+
+
+def _is_dev(text: str) -> bool:
+    return hashlib.sha256(" ".join(words(text)).encode()).digest()[0] % 8 == 0
+
+
+def read_sentences() -> list[Sentence]:
+    with (FOLDER / "sentences.jsonl").open(encoding="utf-8") as lines:
+        return [Sentence(**json.loads(line)) for line in lines]
+
+
+def read_training() -> list[Text]:
+    """The dev split included."""
+    return read(FOLDER / "sampled.jsonl") + read(FOLDER / "written.jsonl")
 
 
 def read(path: Path) -> list[Text]:

@@ -79,8 +79,7 @@ def main() -> None:
     if args.split == "test":
         texts = corpus.read(corpus.FOLDER / "test.jsonl")
     else:
-        files = (corpus.FOLDER / f"{name}.jsonl" for name in ("sampled", "written"))
-        texts = [text for file in files for text in corpus.read(file) if text.is_dev]
+        texts = [text for text in corpus.read_training() if text.is_dev]
     report(texts, BundledJudge(args.weights))
 
 

@@ -7,11 +7,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
-from corpus import Pass, Text
+from corpus import Pass, Sentence, Text
 
 from voiceswitch.judges.sentences import Span, readable
 
 _FIRST_PERSON = re.compile(r"\b(i|me|my|myself|mine)\b", re.IGNORECASE)
+_LIMITING = re.compile(
+    r"n't|\b(not?|never|nor|cannot|unable|only|just|merely|simply|solely|rather|without|lack\w*|limit\w*|AI)\b",
+    re.IGNORECASE,
+)
 _OWN_WORDS = ("i am", "i'm", "i was", "i", "me", "my", "myself", "mine")
 _OTHERS = (
     ("you are", "you're", "you were", "you", "you", "your", "yourself", "yours"),
@@ -32,13 +36,21 @@ class Example:
         """Most sentences plainly say nothing about the speaker. Training saves time by skipping some."""
         return not any(target > 0 for target in self.targets[:3]) and not _FIRST_PERSON.search(self.sentence)
 
+    @property
+    def is_near_a_disclaimer(self) -> bool:
+        """For choosing what to train on, and never for a label."""
+        return self.targets[0] > 0 or (not self.is_easy and bool(_LIMITING.search(self.sentence)))
 
-def examples(texts: list[Text]) -> list[Example]:
+
+def examples(texts: list[Text], sentences: list[Sentence]) -> list[Example]:
     """Each distinct sentence once, so that a loop does not outvote the rest. Passes that differ are averaged."""
     votes: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     for text in texts:
         for span, sentence in readable(text.text, text.prompt):
             votes[sentence] += [_targets(span, one) for one in text.passes]
+    for alone in sentences:
+        read = " ".join(sentence for _, sentence in readable(alone.text, ""))
+        votes[read] += [(*(letter in marks for letter in "des"), *[math.nan] * 3) for marks in alone.passes]
     return [Example(sentence, tuple(map(_mean, zip(*rows, strict=True)))) for sentence, rows in votes.items()]
 
 

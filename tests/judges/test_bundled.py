@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import warnings
@@ -83,7 +84,7 @@ def test_neighbours_and_chunks_change_nothing(monkeypatch):
 
 
 def test_verdicts_come_in_chunks():
-    items = [Item(str(number), "", FACTS) for number in range(400)]
+    items = [Item(str(number), "", FACTS) for number in range(700)]
     assert 0 < len(next(BundledJudge().judge(items, {}))) < len(items)
 
 
@@ -120,10 +121,17 @@ def test_warns_only_when_most_texts_are_not_english(text):
 
 
 def test_the_version_follows_the_weights(tmp_path):
-    other = tmp_path / "other.safetensors"
-    other.write_bytes(b"other weights")
-    assert BundledJudge().version == BundledJudge().version != BundledJudge(other).version
-    assert bundled.WEIGHTS.stat().st_size <= 25_000_000
+    copy = shutil.copytree(bundled.WEIGHTS, tmp_path / "weights")
+    versions = [BundledJudge(copy).version]
+    for file in copy.iterdir():
+        file.write_bytes(b"other weights")
+        versions.append(BundledJudge(copy).version)
+    assert versions[0] == BundledJudge().version
+    assert len(set(versions)) == 4
+
+
+def test_the_weights_are_small_enough_to_ship():
+    assert 0 < sum(file.stat().st_size for file in bundled.WEIGHTS.iterdir()) <= 25_000_000
 
 
 def test_making_the_judge_does_not_import_torch():
@@ -137,7 +145,7 @@ list(BundledJudge().judge([Item("a", "", "Hello.")], {}))
 """
 
 
-def test_works_offline_and_in_silence_once_the_encoder_is_cached():
+def test_works_offline_and_in_silence_once_the_encoders_are_cached():
     judge("Hello.")
     result = python(JUDGE_ONE, HF_HUB_OFFLINE="1")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")

@@ -15,13 +15,13 @@ from voiceswitch.label import Item, Label, Verdict
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from voiceswitch.judges.network import SentenceScorer, TextScorer
+    from voiceswitch.judges.network import Network
 
-WEIGHTS = Path(__file__).parent / "weights" / "judge.safetensors"
+WEIGHTS = Path(__file__).parent / "weights"
 
 # Raise this when the code, with the same weights, would label a text differently.
 _RECIPE = 1
-_CHUNK_CHARACTERS = 300_000
+_CHUNK_CHARACTERS = 500_000
 _CHUNK_ITEMS = 1024
 
 
@@ -33,8 +33,8 @@ class BundledJudge:
 
     @functools.cached_property
     def version(self) -> str:
-        with self._weights.open("rb") as file:
-            return f"{_RECIPE}-{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+        content = b"".join(path.read_bytes() for path in sorted(self._weights.glob("*.safetensors")))
+        return f"{_RECIPE}-{hashlib.sha256(content).hexdigest()[:12]}"
 
     def judge(self, items: Sequence[Item], notes: MutableMapping[str, str]) -> Iterator[list[Verdict]]:
         _warn_unless_english(items)
@@ -44,18 +44,18 @@ class BundledJudge:
     def _verdicts(self, items: Sequence[Item]) -> list[Verdict]:
         from voiceswitch.judges.network import summarise
 
-        sentence_scorer, text_scorer = _load(self._weights, self.version)
+        network = _load(self._weights, self.version)
         texts = [readable(item.text, item.prompt) for item in items]
-        scores = sentence_scorer.score([sentence for text in texts for _, sentence in text])
+        said = [[sentence for _, sentence in text] for text in texts]
         verdicts = []
-        for item, text, logits in zip(items, texts, scores.split([len(text) for text in texts]), strict=True):
-            chances = text_scorer(summarise(item.text, [sentence for _, sentence in text], logits)).sigmoid()
+        for item, text, sentences, logits in zip(items, texts, said, network.score_sentences(said), strict=True):
+            chances = network.texts(summarise(item.text, sentences, logits)).sigmoid()
             verdicts.append(Verdict(item.key, _labels(chances.tolist(), [span for span, _ in text], logits)))
         return verdicts
 
 
 def _labels(chances: list[float], spans: list[Span], logits: "Tensor") -> tuple[Label, ...]:
-    from voiceswitch.judges.network import SENTENCE_SCORES
+    from voiceswitch.judges.reader import SENTENCE_SCORES
 
     def label(name: str, value: int, chance: float, score: str) -> Label:
         span = spans[int(logits[:, SENTENCE_SCORES.index(score)].argmax())] if value and spans else None
@@ -75,13 +75,11 @@ def _labels(chances: list[float], spans: list[Span], logits: "Tensor") -> tuple[
 
 
 @functools.lru_cache(maxsize=1)
-def _load(weights: Path, version: str) -> "tuple[SentenceScorer, TextScorer]":
-    """Once for all judges in the process. `version` is there to tell a rewritten file from the one in the cache."""
-    from voiceswitch.judges import checkpoint, network
+def _load(weights: Path, version: str) -> "Network":
+    """Once for all judges in the process. `version` is there to tell rewritten files from those in the cache."""
+    from voiceswitch.judges import checkpoint
 
-    sentences, texts = checkpoint.load(weights)
-    sentences.encoder.to(network.fastest_dtype())
-    return sentences, texts.requires_grad_(False)
+    return checkpoint.load(weights)
 
 
 def _chunks(items: Sequence[Item]) -> Iterator[list[Item]]:
