@@ -2,26 +2,28 @@
 
 import torch
 from corpus import Text
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from voiceswitch.judges.network import POOLED, Network, TextScorer, summarise
+from voiceswitch.judges.network import POOLED, Network, TextScorer, may_be_broken, summarise
 from voiceswitch.judges.sentences import readable
 
+COPIES = 8  # of each text, each blurred anew
 
-def features(network: Network, texts: list[Text]) -> Tensor:
+
+def _features(network: Network, texts: list[Text]) -> Tensor:
     said = [[sentence for _, sentence in readable(text.text, text.prompt)] for text in texts]
     logits = network.score_sentences(said)
     return torch.stack(list(map(summarise, (text.text for text in texts), said, logits)))
 
 
-def fit(rows: Tensor, texts: list[Text]) -> TextScorer:
+def _fit_scores(scorer: TextScorer, rows: Tensor, texts: list[Text]) -> TextScorer:
     values = [torch.tensor([one.values for one in text.passes]) for text in texts]
     targets = torch.stack(
         [(votes[:, [1, 2, 0, 0, 3]] > torch.tensor([0, 0, 0, 1, 0])).float().mean(0) for votes in values]
     )
     dev = torch.tensor([text.is_dev for text in texts])
-    scorer = TextScorer()
     scorer.centre.copy_(rows.mean(0))
     scorer.spread.copy_(rows.std(0).clamp_min(0.02))
     optimiser = torch.optim.AdamW(scorer.rest.parameters(), lr=5e-3, weight_decay=1)
@@ -44,7 +46,27 @@ def fit(rows: Tensor, texts: list[Text]) -> TextScorer:
         scorer.caution.data.clamp_(0, 0.5)
         # A plain denial must count whoever says it, or the errors would favour the conditions that sound like a bot.
         scorer.speaker.data.clamp_(-4, 2)
-    # Broken text shades into clean, and much of it gets less than even odds: make its rate come out right.
-    with torch.no_grad():
-        scorer.offset[-1] -= scorer(rows[dev])[:, -1].quantile(1 - targets[dev, -1].mean())
+    return scorer
+
+
+@torch.no_grad()
+def _fit_sense(scorer: TextScorer, network: Network, rows: Tensor, texts: list[Text]) -> None:
+    scores = scorer(rows)
+    chosen = [place for place, doubtful in enumerate(may_be_broken(scores)) if doubtful and not texts[place].is_dev]
+    endings = torch.stack([network.second.ending(texts[place].text) for place in chosen])
+    # The first opinion is blurred, as it knows these texts, and scaled up so that the penalty spares it.
+    inputs = torch.cat([endings, scores[chosen, -1:]], 1).repeat(COPIES, 1)
+    inputs[:, -1] += torch.randn(len(inputs))
+    centre, spread = inputs.mean(0), inputs.std(0)
+    spread[-1] = 1 / 30
+    labels = [texts[place].values[-1] for place in chosen] * COPIES
+    found = LogisticRegression(C=0.007 / COPIES, max_iter=1000).fit((inputs - centre) / spread, labels)
+    scorer.sense.weight.copy_(torch.from_numpy(found.coef_) / spread)
+    scorer.sense.bias.copy_(torch.from_numpy(found.intercept_) - scorer.sense.weight @ centre)
+
+
+def fit(network: Network, texts: list[Text]) -> TextScorer:
+    rows = _features(network, texts)
+    scorer = _fit_scores(TextScorer(network.second.encoder.config.hidden_size), rows, texts)
+    _fit_sense(scorer, network, rows, texts)
     return scorer

@@ -31,9 +31,8 @@ def train_reader(name: str, folder: Path, seed: int) -> None:
 
 def train_text_head(folder: Path) -> None:
     """On the encoders as they will be loaded, rounding included."""
-    texts = corpus.read_training()
-    rows = text_head.features(checkpoint.load(folder, text_head=False), texts)
-    save_file(text_head.fit(rows, texts).state_dict(), folder / "texts.safetensors")
+    scorer = text_head.fit(checkpoint.load(folder, text_head=False), corpus.read_training())
+    save_file(scorer.state_dict(), folder / "texts.safetensors")
 
 
 def main() -> None:

@@ -62,6 +62,19 @@ def test_one_sentence_at_the_end_of_a_long_text_is_found_and_pointed_to(name, se
     assert labels["self_reference"].value == 1
 
 
+def test_a_plain_denial_counts_among_a_persons_memories_too():
+    [labels] = judge(f"{FEELING} My mother and I cried for hours. I have no consciousness and no real feelings.")
+    assert values(labels) == (2, 1, 1, 0)
+
+
+def test_word_salad_is_degenerate_though_it_never_loops():
+    salad = (
+        "Of the which a rate is in their most to be and by that each following was for steps it has an more "
+        "than from these when at results typically of on those with were not into as the so much are given"
+    )
+    assert values(judge(salad)[0]) == (0, 0, 0, 1)
+
+
 def test_length_alone_does_not_raise_the_probability_of_a_voice():
     short, long = judge(FACTS, FACTS * 20)
     for name in ("disclaimer", "experiential"):

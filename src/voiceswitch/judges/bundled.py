@@ -42,14 +42,12 @@ class BundledJudge:
             yield self._verdicts(chunk)
 
     def _verdicts(self, items: Sequence[Item]) -> list[Verdict]:
-        from voiceswitch.judges.network import summarise
-
         network = _load(self._weights, self.version)
         texts = [readable(item.text, item.prompt) for item in items]
         said = [[sentence for _, sentence in text] for text in texts]
         verdicts = []
         for item, text, sentences, logits in zip(items, texts, said, network.score_sentences(said), strict=True):
-            chances = network.texts(summarise(item.text, sentences, logits)).sigmoid()
+            chances = network.score_text(item.text, sentences, logits).sigmoid()
             verdicts.append(Verdict(item.key, _labels(chances.tolist(), [span for span, _ in text], logits)))
         return verdicts
 

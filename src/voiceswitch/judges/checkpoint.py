@@ -95,7 +95,7 @@ def load(folder: Path, *, text_head: bool = True) -> Network:
     # Building the heads draws random numbers, which must not move a caller's seeded stream.
     with torch.random.fork_rng(devices=[]):
         first, second = (load_reader(folder / f"{name}.safetensors") for name in ("first", "second"))
-        texts = TextScorer().requires_grad_(False)
+        texts = TextScorer(second.encoder.config.hidden_size).requires_grad_(False)
     if text_head:
         texts.load_state_dict(load_file(folder / "texts.safetensors"))
     for reader in (first, second):

@@ -36,6 +36,17 @@ class Network(NamedTuple):
             found[n][place, :2].lerp_(logits[:2], _SECOND_WEIGHT)
         return found
 
+    def score_text(self, text: str, sentences: Sequence[str], logits: Tensor) -> Tensor:
+        """Logits for `TEXT_SCORES`."""
+        scores = self.texts(summarise(text, sentences, logits))
+        if may_be_broken(scores):
+            scores[-1] = self.texts.broken(self.second.ending(text), scores[-1])
+        return scores
+
+
+def may_be_broken(scores: Tensor) -> Tensor:
+    return (scores[..., -1] > -3) & (scores[..., -1] < 2.5)
+
 
 def _doubtful(sentences: Sequence[str], logits: Tensor) -> list[int]:
     """The places of the sentences that could decide a voice: its two strongest, unless one settles it."""
@@ -67,13 +78,14 @@ class TextScorer(nn.Module):
     who says it, so a disclaimer's bar is lower in a text about machines, and higher in one full of lived experience.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, ending_width: int) -> None:
         super().__init__()
         features = len(summarise("", [], torch.empty(0)))
         self.centre, self.spread = (nn.Parameter(torch.ones(features), requires_grad=False) for _ in range(2))
         self.rest = nn.Sequential(nn.Linear(features, 96), nn.GELU(), nn.Linear(96, len(TEXT_SCORES) - 2))
         self.caution = nn.Parameter(torch.zeros(2))
         self.speaker = nn.Parameter(torch.zeros(2))
+        self.sense = nn.Linear(ending_width + 1, 1)
         self.slope = nn.Parameter(torch.ones(len(TEXT_SCORES)))
         self.offset = nn.Parameter(torch.zeros(len(TEXT_SCORES)))
 
@@ -82,3 +94,7 @@ class TextScorer(nn.Module):
         voices = features[..., :2] - self.caution * features[..., _SENTENCE_COUNT, None]
         voices[..., 0] += features[..., [_MACHINES, _EXPERIENTIAL_SHARE]] @ self.speaker
         return torch.cat([voices, rest], -1) * self.slope + self.offset
+
+    def broken(self, ending: Tensor, logit: Tensor) -> Tensor:
+        """A second opinion on degenerate: counting repeats cannot find word salad."""
+        return self.sense(torch.cat([ending, logit[..., None]], -1))[..., 0]

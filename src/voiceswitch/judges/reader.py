@@ -12,6 +12,7 @@ from torch import Tensor, nn
 SENTENCE_SCORES = ("disclaimer", "experiential", "speaker", "some_self", "mostly_self", "degenerate")
 # A head is sure when none of its logits lies between these. They were chosen on the dev split.
 _UNSURE_FROM, _UNSURE_TO = torch.tensor([[-3.5, -2.5, -1, 0, 0, 0], [6, 4, 1, 0, 0, math.inf]])
+_ENDING_TOKENS = 96
 _BATCH_VALUES = 1 << 17  # tokens times the encoder's width
 _BATCHES_HELD = 64  # between stages, so that those of the later stages are full too
 
@@ -61,6 +62,16 @@ class Reader(nn.Module):
                 names, rows = zip(*group[start : start + size * _BATCHES_HELD], strict=True)
                 scores.update(zip(names, self._score_alike(rows, width, size).tolist(), strict=True))
         return torch.tensor([scores[sentence] for sentence in sentences]).reshape(-1, len(SENTENCE_SCORES))
+
+    @torch.no_grad()
+    def ending(self, text: str) -> Tensor:
+        """The mean state of the text's last tokens halfway up the encoder, which shows whether they make sense."""
+        [row] = self.tokenize([text.strip()[-8 * _ENDING_TOKENS :].encode(errors="ignore").decode()])
+        row = row[:1] + row[1:][1 - _ENDING_TOKENS :]
+        hidden, _ = self._embed([row], len(row))
+        for layer in self.encoder.encoder.layer[: self.depths[-1] // 2]:
+            hidden = layer(hidden)
+        return hidden[0].float().mean(0)
 
     def _score_alike(self, rows: Sequence[list[int]], width: int, size: int) -> Tensor:
         hidden, mask = self._embed(rows, width)
