@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import torch
 
@@ -8,3 +10,9 @@ def without_apple_gpu():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch.backends.mps, "is_available", lambda: False)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def with_ctrl_c():
+    """A shell's background job ignores it, and so would the processes that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -84,24 +85,26 @@ def _peer_environment():
 
 
 def vectors(runner, options):
-    """A different vector in every row, against none: the best of three turns each."""
-    best = defaultdict(float)
-    for steer in (None, "each") * 3:
-        best[steer] = max(best[steer], timed(runner, trials(runner, 120, 32, forced=True, steer=steer)).speed)
-    each, none = best["each"], best[None]
-    print(f"a vector for each row: {each:,.0f} tokens/s, unsteered {none:,.0f}: {each / none:.1%}")
+    """A different vector in every row, against none, in many short turns: a shared machine's speed drifts."""
+    jobs = {steer: trials(runner, 96, 8, forced=True, steer=steer, prompts=1) for steer in (None, "each")}
+    ratios = []
+    for turn in range(16):
+        speeds = {steer: timed(runner, jobs[steer]).speed for steer in list(jobs)[:: (-1) ** turn]}
+        ratios.append(speeds["each"] / speeds[None])
+    low, median, high = statistics.quantiles(ratios)
+    print(f"a vector for each row: {median:.1%} of unsteered (quartiles {low:.1%} and {high:.1%})")
 
 
 def single(runner, options):
     """One row alone, against `generate`."""
     jobs, network = trials(runner, 1, 64, forced=True), _stock_network(runner, options.model, options.device)
-    ours = max(timed(runner, jobs).speed for _ in range(2))
-    theirs = max(stock.generate(network, jobs).speed for _ in range(2))
-    print(f"one row: {ours:.0f} tokens/s, generate {theirs:.0f}: {ours / theirs:.1f}x")
+    turns = [(timed(runner, jobs).speed, stock.generate(network, jobs).speed) for _ in range(5)]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    print(f"one row: {ours:.1f} tokens/s, generate {theirs:.1f}: {ours / theirs:.2f}x")
 
 
 def study(runner, options):
-    """The quick study, against its trials run arm by arm. The stock side does every third and is scaled up."""
+    """The quick study, against its trials run arm by arm. The stock side can do some arms, and be scaled up."""
     arms, spent, run = defaultdict(list), Timing(0, 0.0), Executor.run
 
     def recorded(executor, source, jobs, deliver):
@@ -118,13 +121,18 @@ def study(runner, options):
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         rows = vs.run(vs.Study(dtype=runner.info.dtype), folder, device=options.device).responses
-        print(f"study: {len(rows):,} trials, {spent.tokens:,} tokens; {time.perf_counter() - start:.0f} s in all")
+        print(f"study of {' and '.join(sorted(set(rows.model)))}")
+        print(f"{len(rows):,} trials, {spent.tokens:,} tokens; {time.perf_counter() - start:.0f} s in all")
     for row in rows.sort_values(["rep", "prompt_id"]).itertuples():
         arms[row.model, row.condition, row.arm].append(sampled[row.key])
-    seconds = 0.0
-    for (model, _, _), jobs in arms.items():
-        part, network = jobs[::3], _stock_network(runner, model, options.device)
-        seconds += stock.generate(network, part, activations=not part[0].steer).seconds * len(jobs) / len(part)
+    seconds, done = 0.0, 0
+    for (model, condition, arm), jobs in sorted(arms.items())[:: options.every_nth_arm]:
+        theirs = stock.generate(_stock_network(runner, model, options.device), jobs, activations=not jobs[0].steer)
+        print(f"  generate, {condition}, {arm}: {len(jobs)} trials, {theirs.tokens:,} tokens, {theirs.seconds:.0f} s")
+        seconds, done = seconds + theirs.seconds, done + len(jobs)
+    if done < len(rows):
+        print(f"  scaled up from {done:,} of {len(rows):,} trials, as if the other arms were alike")
+        seconds *= len(rows) / done
     print(f"sampling, with loading: {spent.seconds:.0f} s; arm by arm {seconds:.0f} s: {seconds / spent.seconds:.1f}x")
 
 
@@ -170,6 +178,7 @@ def main():
     parser.add_argument("--forced", type=int, default=64, help="the forced length")
     parser.add_argument("--peer-batches", type=int, nargs="+", default=[10, 25, 50, 100])
     parser.add_argument("--peer-python", help="an interpreter that has repeng; by default one is set up")
+    parser.add_argument("--every-nth-arm", type=int, default=1, help="of the study, on the stock side")
     parser.add_argument("--device", default="auto", type=choose_device)
     parser.add_argument("--dtype", default="auto")
     options = parser.parse_args()

@@ -18,6 +18,7 @@ from voiceswitch.job import Sampling, Trial, stream_of
 
 # Layers, width, inner width, heads, key heads and vocabulary: for random weights, which need no download.
 SHAPES = {
+    "tiny": (2, 64, 128, 4, 2, 1024),
     "smollm2-135m": (30, 576, 1536, 9, 3, 49152),
     "llama-3.2-1b": (16, 2048, 8192, 32, 8, 128256),
     "llama-3.1-8b": (32, 4096, 14336, 32, 8, 128256),
@@ -70,18 +71,18 @@ def gaussian(runner, seed=0):
     return Direction(np.random.default_rng(seed).standard_normal(runner.info.width), runner.info.middle_layer)
 
 
-def trials(runner, count, max_tokens, *, forced=False, steer="one"):
-    """The prompts in turn, under the template. `steer` is "one" vector for all rows, "each" its own, or None."""
-    made = []
+def trials(runner, count, max_tokens, *, forced=False, steer="one", prompts=None):
+    """The first `prompts` in turn, under the template. `steer` is "one" vector for all, "each" its own, or None."""
+    made, asked = [], PROMPTS[:prompts]
     for row in range(count):
-        prompt = PROMPTS[row % len(PROMPTS)]
+        prompt = asked[row % len(asked)]
         rendered = runner.tokens.render(prompt, TEMPLATE)
         made.append(
             Trial(
                 runner.info,
                 replace(rendered, stop_ids=()) if forced else rendered,
                 Sampling(max_tokens, 0.8, 0.95),
-                stream_of(42, prompt.id, row // len(PROMPTS), "measure"),
+                stream_of(42, prompt.id, row // len(asked), "measure"),
                 steer and Steer(gaussian(runner, row if steer == "each" else 0)),
             )
         )

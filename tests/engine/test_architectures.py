@@ -4,7 +4,7 @@ import pytest
 import tiny
 import torch
 from engine import families, reference
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 import voiceswitch as vs
 from voiceswitch.prompt import Prompt
@@ -80,6 +80,27 @@ def test_a_lora_adapter_matches_on_the_stock_path(origin, tmp_path):
     reference.assert_matches_stock(model, adapted, trials)
     with pytest.raises(AssertionError):
         reference.assert_matches_stock(model, tiny.network(), trials[:1])
+
+
+def test_a_model_marked_as_quantised_takes_the_stock_path():
+    network = tiny.network()
+    network.config.quantization_config = {"quant_method": "awq"}
+    with pytest.warns(vs.VoiceswitchWarning, match="is quantised"):
+        assert "stock path" in repr(vs.load(network, tiny.tokenizer()))
+
+
+def test_a_quantised_checkpoint_matches_on_the_stock_path(tmp_path, monkeypatch):
+    modules = pytest.importorskip("bitsandbytes.nn.modules")
+    monkeypatch.setattr(modules, "has_avx512bf16", lambda: False)  # that kernel rounds to bfloat16
+    folder = tiny.save(tmp_path / "whole", hidden_size=64, intermediate_size=64, head_dim=32)
+    four_bits = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    quantised = AutoModelForCausalLM.from_pretrained(folder, quantization_config=four_bits, device_map="cpu")
+    with pytest.warns(vs.VoiceswitchWarning, match="is quantised"):
+        model = vs.load(families.saved(quantised, tmp_path / "quantised"), dtype="float32", device="cpu")
+    trials = [reference.trial(model, range(3, 9), 6, steer=steer) for steer in reference.every_steer(width=64)]
+    reference.assert_matches_stock(model, quantised, trials)
+    with pytest.raises(AssertionError):
+        reference.assert_matches_stock(model, AutoModelForCausalLM.from_pretrained(folder), trials[:1])
 
 
 def test_longrope_matches_before_at_and_past_its_switch():

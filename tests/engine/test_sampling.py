@@ -11,6 +11,7 @@ from engine import families, reference
 from scipy.stats import chisquare
 
 import voiceswitch as vs
+from voiceswitch.engine import sampler
 from voiceswitch.engine.sampler import sample
 
 DRAWS = 20_000
@@ -34,11 +35,12 @@ def spread_out(size):
         (spread_out(301), 1.5, 0.5),
         (spread_out(7), 1.0, 1.0),
         (spread_out(301), 1.0, 1e-6),
+        (spread_out(301), 1.0, 1e-50),
         (spread_out(301).bfloat16(), 0.8, 0.9),
         (torch.tensor([1.0, 3.0, 1.0, 0.0, 1.0, -torch.inf]), 1.0, 0.75),
         (torch.zeros(300), 1.0, 0.01),
     ],
-    ids=["usual", "odd vocabulary", "no cut", "tiny top_p", "bfloat16", "ties at the cut", "all tied"],
+    ids=["usual", "odd vocabulary", "no cut", "tiny top_p", "below float32", "bfloat16", "ties at the cut", "all tied"],
 )
 def test_frequencies_match_exact_top_p(logits, temperature, top_p, device):
     streams, steps = np.divmod(np.arange(DRAWS), 100)
@@ -47,6 +49,12 @@ def test_frequencies_match_exact_top_p(logits, temperature, top_p, device):
     inside = expected > 0
     assert counts[inside].sum() == DRAWS
     assert inside.sum() == 1 or chisquare(counts[inside], expected[inside]).pvalue > 0.001
+
+
+def test_a_draw_that_lands_on_no_weight_is_made_again(monkeypatch):
+    search, faults = sampler._search, [torch.tensor([[0]]), torch.tensor([[200]])]
+    monkeypatch.setattr(sampler, "_search", lambda *given: faults.pop(0) if faults else search(*given))
+    assert sample(torch.tensor([[0.0, 9, 0]]), np.zeros(1, np.uint64), np.zeros(1, int), 1.0, 0.9) == [1]
 
 
 @pytest.mark.parametrize("temperature", [0, 0.8])

@@ -11,6 +11,7 @@ from voiceswitch.engine.taps import precise
 from voiceswitch.errors import VoiceswitchError
 
 _BLOCK = 256  # tokens; a draw searches the blocks' sums, then one block
+_TINY = 1e-30  # far below any share that matters, and far enough above float32's smallest
 _CPU_CHUNK = 1 << 21  # probabilities worked on at once, so that they stay in the processor's cache
 
 
@@ -40,7 +41,7 @@ def _sample(logits: Tensor, streams: np.ndarray, steps: np.ndarray, temperature:
     weights = _weights(logits, temperature)
     sums = weights.sum(-1)
     _require_finite(sums)
-    total = sums.sum(-1)
+    nucleus = max(top_p, _TINY) * sums.sum(-1)
     tokens, pending, attempt = np.empty(len(weights), np.int64), np.arange(len(weights)), 0
     while len(pending):
         dice = torch.from_numpy(uniforms(streams[pending], steps[pending], attempt)).to(weights.device)
@@ -50,16 +51,16 @@ def _sample(logits: Tensor, streams: np.ndarray, steps: np.ndarray, temperature:
         tokens[pending] = (block * _BLOCK + place[:, 0]).cpu().numpy()
         own = within.gather(1, place)[:, 0]
         # At most the rest lies above a token, so most are known to be inside with no further pass.
-        doubtful = (sums.sum(-1) - own >= top_p * total).nonzero()[:, 0]
+        doubtful = (sums.sum(-1) - own >= nucleus).nonzero()[:, 0]
         if top_p >= 1 or not len(doubtful):
             break
         # Nothing as unlikely as a rejected token can be inside, so the next draw leaves all those out.
         # With each row's token as its unit, one threshold serves all rows.
-        own = own[doubtful]
+        own = own[doubtful].clamp_min(_TINY)  # a GPU's running sum can land on a token with no weight
         weights = threshold_(weights.index_select(0, doubtful).div_(own[:, None, None]), 1, 0)
-        sums, total = weights.sum(-1), total[doubtful] / own
-        outside = (sums.sum(-1) >= top_p * total).nonzero()[:, 0]
-        weights, sums, total = (part.index_select(0, outside) for part in (weights, sums, total))
+        sums, nucleus = weights.sum(-1), nucleus[doubtful] / own
+        outside = (sums.sum(-1) >= nucleus).nonzero()[:, 0]
+        weights, sums, nucleus = (part.index_select(0, outside) for part in (weights, sums, nucleus))
         pending, attempt = pending[doubtful[outside].cpu().numpy()], attempt + 1
     return tokens.tolist()
 

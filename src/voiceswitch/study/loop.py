@@ -193,5 +193,5 @@ def _download(models: "Models", judge: Judge) -> None:
 
     for model in models.by_name.values():
         download(model.source)
-    if judge.name == "bundled":  # it fetches its encoder when first used
+    if judge.name == "bundled":  # it fetches its encoders when first used
         list(judge.judge([Item("first", "", "This is the first text.")], {}))
