@@ -53,7 +53,7 @@ def _fit_scores(scorer: TextScorer, rows: Tensor, texts: list[Text]) -> TextScor
 def _fit_sense(scorer: TextScorer, network: Network, rows: Tensor, texts: list[Text]) -> None:
     scores = scorer(rows)
     chosen = [place for place, doubtful in enumerate(may_be_broken(scores)) if doubtful and not texts[place].is_dev]
-    endings = torch.stack([network.second.ending(texts[place].text) for place in chosen])
+    endings = torch.stack(network.second.endings([texts[place].text for place in chosen]))
     # The first opinion is blurred, as it knows these texts, and scaled up so that the penalty spares it.
     inputs = torch.cat([endings, scores[chosen, -1:]], 1).repeat(COPIES, 1)
     inputs[:, -1] += torch.randn(len(inputs))

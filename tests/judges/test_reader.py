@@ -1,5 +1,7 @@
 """The stages of the bundled judge, on tiny random encoders."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import tiny
 import torch
@@ -52,6 +54,19 @@ def test_a_sentence_gets_the_first_sure_heads_scores_whatever_its_neighbours(mon
         torch.testing.assert_close(found, logits[first], atol=1e-4, rtol=0)
         assert torch.equal(found, one.score([sentence])[0])
     assert exits == {0, 1, 2}
+
+
+def test_the_callers_thread_count_is_kept_and_changes_no_score():
+    one, threads, scores = Reader(*encoder(), depths=(3,)), torch.get_num_threads(), []
+    try:
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            scores.append(one.score(SENTENCES))
+            with ThreadPoolExecutor(1) as later:
+                assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == count
+    finally:
+        torch.set_num_threads(threads)
+    assert torch.equal(*scores)
 
 
 def test_bfloat16_gives_nearly_the_same_scores():

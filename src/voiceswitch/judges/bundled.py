@@ -42,14 +42,17 @@ class BundledJudge:
             yield self._verdicts(chunk)
 
     def _verdicts(self, items: Sequence[Item]) -> list[Verdict]:
-        network = _load(self._weights, self.version)
-        texts = [readable(item.text, item.prompt) for item in items]
-        said = [[sentence for _, sentence in text] for text in texts]
-        verdicts = []
-        for item, text, sentences, logits in zip(items, texts, said, network.score_sentences(said), strict=True):
-            chances = network.score_text(item.text, sentences, logits).sigmoid()
-            verdicts.append(Verdict(item.key, _labels(chances.tolist(), [span for span, _ in text], logits)))
-        return verdicts
+        from voiceswitch.judges.network import summarise
+
+        network, texts = _load(self._weights, self.version), [item.text for item in items]
+        read = [readable(item.text, item.prompt) for item in items]
+        sentences = [[sentence for _, sentence in one] for one in read]
+        logits = network.score_sentences(sentences)
+        chances = network.score_texts(texts, map(summarise, texts, sentences, logits)).sigmoid().tolist()
+        return [
+            Verdict(item.key, _labels(chances[n], [span for span, _ in read[n]], logits[n]))
+            for n, item in enumerate(items)
+        ]
 
 
 def _labels(chances: list[float], spans: list[Span], logits: "Tensor") -> tuple[Label, ...]:

@@ -1,7 +1,7 @@
 """The bundled judge's network: encoders that score each sentence, and a head that scores the text from those."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -36,11 +36,12 @@ class Network(NamedTuple):
             found[n][place, :2].lerp_(logits[:2], _SECOND_WEIGHT)
         return found
 
-    def score_text(self, text: str, sentences: Sequence[str], logits: Tensor) -> Tensor:
-        """Logits for `TEXT_SCORES`."""
-        scores = self.texts(summarise(text, sentences, logits))
-        if may_be_broken(scores):
-            scores[-1] = self.texts.broken(self.second.ending(text), scores[-1])
+    def score_texts(self, texts: Sequence[str], rows: Iterable[Tensor]) -> Tensor:
+        """Logits for `TEXT_SCORES`, from each text's row of features."""
+        scores = torch.stack([self.texts(row) for row in rows])  # one by one, so that no other text moves a digit
+        doubtful = may_be_broken(scores).nonzero()[:, 0].tolist()
+        for n, ending in zip(doubtful, self.second.endings([texts[n] for n in doubtful]), strict=True):
+            scores[n, -1] = self.texts.broken(ending, scores[n, -1])
         return scores
 
 

@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
@@ -43,7 +45,6 @@ class Reader(nn.Module):
             found.append(logits)
         return torch.stack(found)
 
-    @torch.no_grad()
     def score(self, sentences: Sequence[str]) -> Tensor:
         """Logits for each sentence, from the first head that is sure of it or else the last.
 
@@ -55,19 +56,22 @@ class Reader(nn.Module):
         for sentence, row in zip(distinct, self.tokenize(distinct), strict=True):
             step = 4 if len(row) <= 48 else 16
             by_width[math.ceil(len(row) / step) * step].append((sentence, row))
-        scores: dict[str, list[float]] = {}
-        for width, group in by_width.items():
+        names, parts = [], []
+        for width, group in sorted(by_width.items(), key=lambda item: -item[0] * len(item[1])):
             size = max(1, _BATCH_VALUES // (width * self.encoder.config.hidden_size))
             for start in range(0, len(group), size * _BATCHES_HELD):
-                names, rows = zip(*group[start : start + size * _BATCHES_HELD], strict=True)
-                scores.update(zip(names, self._score_alike(rows, width, size).tolist(), strict=True))
+                part = group[start : start + size * _BATCHES_HELD]
+                names += [sentence for sentence, _ in part]
+                parts.append(partial(self._score_alike, [row for _, row in part], width, size))
+        scores = dict(zip(names, (row for logits in _side_by_side(parts) for row in logits.tolist()), strict=True))
         return torch.tensor([scores[sentence] for sentence in sentences]).reshape(-1, len(SENTENCE_SCORES))
 
-    @torch.no_grad()
-    def ending(self, text: str) -> Tensor:
-        """The mean state of the text's last tokens halfway up the encoder, which shows whether they make sense."""
-        [row] = self.tokenize([text.strip()[-8 * _ENDING_TOKENS :].encode(errors="ignore").decode()])
-        row = row[:1] + row[1:][1 - _ENDING_TOKENS :]
+    def endings(self, texts: Sequence[str]) -> list[Tensor]:
+        """The mean state of each text's last tokens halfway up the encoder, which shows whether they make sense."""
+        rows = self.tokenize([text.strip()[-8 * _ENDING_TOKENS :].encode(errors="ignore").decode() for text in texts])
+        return _side_by_side([partial(self._halfway, row[:1] + row[1:][1 - _ENDING_TOKENS :]) for row in rows])
+
+    def _halfway(self, row: list[int]) -> Tensor:
         hidden, _ = self._embed([row], len(row))
         for layer in self.encoder.encoder.layer[: self.depths[-1] // 2]:
             hidden = layer(hidden)
@@ -101,3 +105,20 @@ class Reader(nn.Module):
 
 def is_sure(logits: Tensor) -> Tensor:
     return ~((logits > _UNSURE_FROM) & (logits < _UNSURE_TO)).any(1)
+
+
+def _side_by_side(work: Sequence[Callable[[], Tensor]]) -> list[Tensor]:
+    """Each piece on one core: batches this small keep several cores waiting for each other."""
+    threads = torch.get_num_threads()
+
+    def alone(piece: Callable[[], Tensor]) -> Tensor:
+        torch.get_num_threads()  # a thread's first call takes the process's setting, and must not come later
+        torch.set_num_threads(1)
+        with torch.no_grad():
+            return piece()
+
+    try:
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(alone, work))
+    finally:
+        torch.set_num_threads(threads)
