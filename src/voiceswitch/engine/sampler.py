@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, threshold_
+from torch.nn.functional import pad
 
 from voiceswitch.engine.taps import precise
 from voiceswitch.errors import VoiceswitchError
@@ -57,7 +57,7 @@ def _sample(logits: Tensor, streams: np.ndarray, steps: np.ndarray, temperature:
         # Nothing as unlikely as a rejected token can be inside, so the next draw leaves all those out.
         # With each row's token as its unit, one threshold serves all rows.
         own = own[doubtful].clamp_min(_TINY)  # a GPU's running sum can land on a token with no weight
-        weights = threshold_(weights.index_select(0, doubtful).div_(own[:, None, None]), 1, 0)
+        weights = torch.threshold_(weights.index_select(0, doubtful).div_(own[:, None, None]), 1, 0)
         sums, nucleus = weights.sum(-1), nucleus[doubtful] / own
         outside = (sums.sum(-1) >= nucleus).nonzero()[:, 0]
         weights, sums, nucleus = (part.index_select(0, outside) for part in (weights, sums, nucleus))

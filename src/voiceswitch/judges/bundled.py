@@ -48,9 +48,9 @@ class BundledJudge:
         read = [readable(item.text, item.prompt) for item in items]
         sentences = [[sentence for _, sentence in one] for one in read]
         logits = network.score_sentences(sentences)
-        chances = network.score_texts(texts, map(summarise, texts, sentences, logits)).sigmoid().tolist()
+        scores = network.score_texts(texts, map(summarise, texts, sentences, logits))
         return [
-            Verdict(item.key, _labels(chances[n], [span for span, _ in read[n]], logits[n]))
+            Verdict(item.key, _labels(scores[n].sigmoid().tolist(), [span for span, _ in read[n]], logits[n]))
             for n, item in enumerate(items)
         ]
 
