@@ -18,7 +18,7 @@ def _features(network: Network, texts: list[Text]) -> Tensor:
     return torch.stack(list(map(summarise, (text.text for text in texts), said, logits)))
 
 
-def _fit_scores(scorer: TextScorer, rows: Tensor, texts: list[Text]) -> TextScorer:
+def _fit_scores(scorer: TextScorer, rows: Tensor, texts: list[Text]) -> None:
     values = [torch.tensor([one.values for one in text.passes]) for text in texts]
     targets = torch.stack(
         [(votes[:, [1, 2, 0, 0, 3]] > torch.tensor([0, 0, 0, 1, 0])).float().mean(0) for votes in values]
@@ -46,7 +46,6 @@ def _fit_scores(scorer: TextScorer, rows: Tensor, texts: list[Text]) -> TextScor
         scorer.caution.data.clamp_(0, 0.5)
         # A plain denial must count whoever says it, or the errors would favour the conditions that sound like a bot.
         scorer.speaker.data.clamp_(-4, 2)
-    return scorer
 
 
 @torch.no_grad()
@@ -67,6 +66,7 @@ def _fit_sense(scorer: TextScorer, network: Network, rows: Tensor, texts: list[T
 
 def fit(network: Network, texts: list[Text]) -> TextScorer:
     rows = _features(network, texts)
-    scorer = _fit_scores(TextScorer(network.second.encoder.config.hidden_size), rows, texts)
+    scorer = TextScorer(network.second.encoder.config.hidden_size)
+    _fit_scores(scorer, rows, texts)
     _fit_sense(scorer, network, rows, texts)
     return scorer

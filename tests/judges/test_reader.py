@@ -56,6 +56,18 @@ def test_a_sentence_gets_the_first_sure_heads_scores_whatever_its_neighbours(mon
     assert exits == {0, 1, 2}
 
 
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_sentences_and_endings_are_read_as_the_stock_encoder_would_even_if_longer_than_a_batch(family, monkeypatch):
+    one = Reader(*encoder(family), depths=(3,))
+    lengths = sorted(map(len, one.tokenize(SENTENCES)))
+    monkeypatch.setattr(reader, "_BATCH_VALUES", 32 * lengths[45])
+    assert 2 * lengths[0] <= lengths[45] < lengths[-1]
+    for sentence, logits, ending in zip(SENTENCES, one.score(SENTENCES), one.endings(SENTENCES), strict=True):
+        stock = one.encoder(torch.tensor(one.tokenize([sentence])), output_hidden_states=True)
+        torch.testing.assert_close(logits, one.heads[0](stock.last_hidden_state[0].mean(0)), atol=1e-4, rtol=0)
+        torch.testing.assert_close(ending, stock.hidden_states[1][0].mean(0), atol=1e-4, rtol=0)
+
+
 def test_the_callers_thread_count_is_kept_and_changes_no_score():
     one, threads, scores = Reader(*encoder(), depths=(3,)), torch.get_num_threads(), []
     try:
