@@ -11,6 +11,7 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import machine
@@ -95,6 +96,15 @@ def vectors(runner, options):
     print(f"a vector for each row: {median:.1%} of unsteered (quartiles {low:.1%} and {high:.1%})")
 
 
+def opening(runner, options):
+    """The same 500 tokens before every prompt, as a long system prompt would be, against none."""
+    jobs = trials(runner, options.responses, options.forced, forced=True)
+    start = (jobs[0].prompt.ids * 500)[:500]
+    longer = [replace(job, prompt=replace(job.prompt, ids=start + job.prompt.ids)) for job in jobs]
+    short, long = timed(runner, jobs).speed, timed(runner, longer).speed
+    print(f"after an opening of 500 tokens: {long:,.0f} tokens/s, against {short:,.0f}: {long / short:.0%}")
+
+
 def single(runner, options):
     """One row alone, against `generate`."""
     jobs, network = trials(runner, 1, 64, forced=True), _stock_network(runner, options.model, options.device)
@@ -164,7 +174,7 @@ def peak_memory(device):
     print(f"peak memory: {peak[0] / 1e9:.2f} GB{on_device}")
 
 
-PARTS = {part.__name__: part for part in (peer, engine, vectors, single, study, scaling)}
+PARTS = {part.__name__: part for part in (peer, engine, vectors, opening, single, study, scaling)}
 
 
 def main():

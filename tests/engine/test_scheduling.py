@@ -66,6 +66,15 @@ def test_a_wide_batch_with_gaps_is_laid_out_anew_with_every_rows_own_cache():
         reference.assert_greedy(network, trial, response)
 
 
+@pytest.mark.parametrize(("batch_size", "count", "widest"), [(None, 8, 8), (None, 9, 6), (6, 7, 6)])
+def test_the_last_few_trials_start_with_the_others_unless_the_user_set_a_limit(batch_size, count, widest, monkeypatch):
+    monkeypatch.setattr("voiceswitch.engine.memory._MOST_ROWS", {"cpu": 6})
+    network, model = loaded(batch_size)
+    with passes(network) as shapes:
+        reference.results(model, [reference.trial(model, [5, 6, 7], 3, stream=n) for n in range(count)])
+    assert max(rows for rows, _ in shapes) == widest
+
+
 def test_a_row_that_ends_is_replaced_while_the_others_go_on():
     network, model = loaded(2)
     trials = [reference.trial(model, [5, 6, 7], limit, stream=n) for n, limit in enumerate([30, 3, 3, 3, 3, 3])]

@@ -30,19 +30,25 @@ class Options(NamedTuple):
 
 @dataclass
 class Prefill:
-    """A pass over whole prompts, padded on the right, that fills a block."""
+    """A pass over prompts, from the end of their stem and padded on the right, that fills a block."""
 
     block: Block
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         self.block.layers[layer] = key, value
         rows, heads, steps, width = query.shape
-        if options.softcap is None and steps <= (options.window or steps):
+        stem, start = self.block.stem, self.block.start
+        if not stem and options.softcap is None and steps <= (options.window or steps):
             out = scaled_dot_product_attention(query, key, value, is_causal=True, scale=options.scale, enable_gqa=True)
             return out.transpose(1, 2)
-        positions = torch.arange(steps, device=query.device)
-        mask = _mask(positions, steps, options.window, query.dtype).repeat(heads // key.shape[1], 1)
-        out = _attend(query.reshape(rows, key.shape[1], -1, width), key, value, mask, options)
+        positions = torch.arange(start, start + steps, device=query.device)
+        mask = _mask(positions, start + steps, options.window, query.dtype).repeat(heads // key.shape[1], 1)
+        grouped = query.reshape(rows, key.shape[1], -1, width)
+        if stem:
+            weights, from_stem = _weights_after(stem.layers[layer], grouped, grouped @ key.mT, mask, options)
+            out = (weights @ value).add_(from_stem)
+        else:
+            out = _attend(grouped, key, value, mask, options)
         return out.reshape(rows, heads, steps, -1).transpose(1, 2)
 
 
@@ -66,11 +72,15 @@ class Step:
             strict=True,
         ):
             keys, values = block.write(layer, places, new_key, new_value)
-            if sums_rows(keys.device):
-                scores = block.weighted_sums(grouped, keys.mT)[..., : mask.shape[-1]]
-                outs.append(block.weighted_sums(_weights(scores, mask, options), values))
-            else:
+            if not sums_rows(keys.device):
                 outs.append(_attend(grouped, keys, values, mask, options))
+                continue
+            scores = block.weighted_sums(grouped, keys.mT)[..., : mask.shape[-1] - block.start]
+            if block.stem:
+                weights, from_stem = _weights_after(block.stem.layers[layer], grouped, scores, mask, options)
+                outs.append(block.weighted_sums(weights, values).add_(from_stem))
+            else:
+                outs.append(block.weighted_sums(_weights(scores, mask, options), values))
         return (outs[0] if len(outs) == 1 else torch.cat(outs)).reshape(rows, 1, heads, -1)
 
     def _places_and_masks(self, key: Tensor, window: int | None) -> list[tuple[Places, Tensor]]:
@@ -80,8 +90,9 @@ class Step:
             self._shared[kind] = []
             for block, group in zip(self._blocks, self._positions, strict=True):
                 positions = torch.tensor(group).to(key.device, non_blocking=True)
-                # The room that is still empty is left out, but for what fills the processor's vectors.
-                seen = min(block.length, max(group) // 8 * 8 + 8) if sums_rows(key.device) else block.length
+                seen = block.start + block.length
+                if sums_rows(key.device):  # leave out the room that is still empty, but for what fills a vector
+                    seen = min(seen, max(group) // 8 * 8 + 8)
                 mask = _mask(positions, seen, window, key.dtype)[:, None, None]
                 self._shared[kind].append((block.places(positions, key), mask))
         return self._shared[kind]
@@ -103,6 +114,16 @@ def _weights(scores: Tensor, mask: Tensor, options: Options) -> Tensor:
     if options.softcap is None:
         return torch.add(mask, scores, alpha=options.scale).softmax(-1)
     return scores.mul_(options.scale / options.softcap).tanh_().mul_(options.softcap).add_(mask).softmax(-1)
+
+
+def _weights_after(
+    stem: tuple[Tensor, ...], query: Tensor, scores: Tensor, mask: Tensor, options: Options
+) -> tuple[Tensor, Tensor]:
+    """The weights of the rows' own positions, and what the stem adds to the output. It is read once for all rows."""
+    keys, values = (cache[0] for cache in stem)
+    weights = _weights(torch.cat([torch.einsum("rhqw,hpw->rhqp", query, keys), scores], -1), mask, options)
+    on_stem, own = weights.split_with_sizes([keys.shape[1], scores.shape[-1]], -1)
+    return own, torch.einsum("rhqp,hpw->rhqw", on_stem, values)
 
 
 def _attention(

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 Places = tuple[Tensor, Tensor]  # of one new position for each row, in a block's keys and in its values
-_SHORTEST_SLICE = 4  # rows, on average
 _X86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
@@ -21,20 +19,30 @@ def sums_rows(device: torch.device) -> bool:
 class Block:
     """The cache of a group of rows: for each layer, keys and values as (rows, heads, positions, width).
 
-    Where attention sums rows, the keys lie transposed in memory.
+    Where attention sums rows, the keys lie transposed in memory. `stem` is a block of one row, with the positions
+    that come before these in every row.
     """
 
-    def __init__(self, length: int) -> None:
-        self.length = length
+    def __init__(self, length: int, stem: "Block | None" = None) -> None:
+        self.length, self.stem, self.start = length, stem, stem.length if stem else 0
         self.layers: dict[int, tuple[Tensor, ...]] = {}
         self._bags: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
+
+    def with_stem_copied(self) -> "Block":
+        """Into each row."""
+        assert self.stem
+        whole = Block(self.start + self.length)
+        for layer, pair in self.layers.items():
+            parts = zip(self.stem.layers[layer], pair, strict=True)
+            whole.layers[layer] = tuple(torch.cat([stem.expand(len(own), -1, -1, -1), own], 2) for stem, own in parts)
+        return whole
 
     def places(self, positions: Tensor, key: Tensor) -> Places:
         _, heads, _, width = key.shape
 
         def among(per_row: int) -> Tensor:
             starts = torch.arange(len(positions) * per_row, device=key.device).view(-1, per_row) * self.length
-            return (starts + positions[:, None]).flatten()
+            return (starts - self.start + positions[:, None]).flatten()
 
         return among(heads * width if sums_rows(key.device) else heads), among(heads)
 
@@ -95,10 +103,10 @@ class Arena:
 
     def rebuild(self, plans: Sequence[tuple[int, Sequence[tuple[Block, int]]]]) -> list[Block]:
         """New blocks, each from its length and its rows' (block, place). The old ones are void afterwards."""
-        blocks = [Block(length) for length, _ in plans]
+        blocks = [Block(length, sources[0][0].stem) for length, sources in plans]
         areas = [length * len(sources) for length, sources in plans]
         runs = [_runs(sources) for _, sources in plans]
-        for layer, examples in runs[0][0].block.layers.items():
+        for layer, examples in runs[0][0][0].layers.items():
             for side, example in enumerate(examples):
                 _, heads, _, width = example.shape
                 buffer = self._swap((layer, side), example, sum(areas))
@@ -108,7 +116,7 @@ class Arena:
                     cache = flat.view(-1, heads, block.length, width)
                     if side == 0 and sums_rows(flat.device):
                         cache = flat.view(-1, heads, width, block.length).mT
-                    _gather([(run.block.layers[layer][side], run.places) for run in parts], cache)
+                    _gather([(old.layers[layer][side], places) for old, places in parts], cache)
                     block.layers[layer] = (*block.layers.get(layer, ()), cache)
         return blocks
 
@@ -123,34 +131,14 @@ class Arena:
         return buffer[: positions * size]
 
 
-class _Run(NamedTuple):
-    block: Block
-    places: Tensor | range
+def _runs(sources: Sequence[tuple[Block, int]]) -> list[tuple[Block, Tensor]]:
+    """The rows that can be copied in one go."""
+    runs = groupby(sources, key=lambda source: source[0])
+    return [(block, torch.tensor([place for _, place in run])) for block, run in runs]
 
 
-def _runs(sources: Sequence[tuple[Block, int]]) -> list[_Run]:
-    """The rows that can be copied in one go.
-
-    A CPU's `index_select` copies row by row on one core, so there neighbours are copied as a slice, on all cores.
-    """
-    runs = []
-    for block, group in groupby(sources, key=lambda source: source[0]):
-        places = [place for _, place in group]
-        stretches = [[place for _, place in run] for _, run in groupby(enumerate(places), lambda p: p[1] - p[0])]
-        on_cpu = all(keys.is_cpu for keys, _ in block.layers.values())
-        if on_cpu and len(stretches) * _SHORTEST_SLICE <= len(places):
-            runs += [_Run(block, range(stretch[0], stretch[-1] + 1)) for stretch in stretches]
-        else:
-            runs.append(_Run(block, torch.tensor(places)))
-    return runs
-
-
-def _gather(parts: list[tuple[Tensor, Tensor | range]], whole: Tensor) -> None:
+def _gather(parts: list[tuple[Tensor, Tensor]], whole: Tensor) -> None:
     for (cache, places), target in zip(parts, whole.split([len(places) for _, places in parts]), strict=True):
         used = min(whole.shape[2], cache.shape[2])
-        if isinstance(places, range):
-            target[:, :, :used] = cache[places.start : places.stop, :, :used]
-        else:
-            indices = places.to(cache.device, non_blocking=True)
-            torch.index_select(cache[:, :, :used], 0, indices, out=target[:, :, :used])
+        torch.index_select(cache[:, :, :used], 0, places.to(cache.device, non_blocking=True), out=target[:, :, :used])
         target[:, :, used:] = 0  # masked, but a stray NaN would still spread

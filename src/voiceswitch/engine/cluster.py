@@ -19,7 +19,7 @@ from voiceswitch.engine.hardware import SPREAD
 from voiceswitch.engine.hub import Source
 from voiceswitch.engine.memory import most_rows
 from voiceswitch.engine.runner import Deliver
-from voiceswitch.engine.scheduler import prefix_key
+from voiceswitch.engine.stems import prefix_of
 from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning, import_extra
 from voiceswitch.job import Done, Job, Trial
 
@@ -60,7 +60,7 @@ def chunks(jobs: Sequence[Job], workers: int, rows: int) -> list[list[Job]]:
     size = math.ceil(len(jobs) / (workers * rounds))
     by_prompt: dict[Any, list[Job]] = {}
     for job in jobs:
-        by_prompt.setdefault(prefix_key(job) if isinstance(job, Trial) else job.prompt, []).append(job)
+        by_prompt.setdefault(prefix_of(job) if isinstance(job, Trial) else job.prompt, []).append(job)
     parts: list[list[Job]] = []
     for together in by_prompt.values():
         for start in range(0, len(together), size):

@@ -1,7 +1,7 @@
 """Sampling with a batch that stays full and dense: rows leave as they end, and waiting ones take their place."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import torch
@@ -9,12 +9,14 @@ from torch import Tensor
 
 from voiceswitch.engine.attention import Prefill, Step, own_attention
 from voiceswitch.engine.batch import Batch, Listener
-from voiceswitch.engine.blocks import Arena, Block
-from voiceswitch.engine.scheduler import ROOM, Capacity, Queue, Row, fill_holes, group_by_length, prefix_key, reserved
+from voiceswitch.engine.blocks import Arena, Block, sums_rows
+from voiceswitch.engine.scheduler import ROOM, Capacity, Queue, Row, fill_holes, group_by_length
+from voiceswitch.engine.stems import Prefix, choose_stems, prefix_of, shared_start
 from voiceswitch.engine.taps import Edits, find_blocks, steered_layers, tapped
 from voiceswitch.job import Trial
 
 _PREFILL_TOKENS = 1024  # in one pass
+_WORTH_A_PASS = 128  # tokens, if one more pass spares reading them
 _REFILL_AT = 0.75  # of the rows that last started together; refilling lays the cache out anew
 # Finished rows ride along until they are a few in a hundred, since oneDNN compiles kernels for every new shape.
 _SHRINK_AT = 0.96
@@ -48,19 +50,17 @@ class Cache:
             for place, row in enumerate(group)
         }
         if admitted:
-            prefixes = {prefix_key(row.trial): place for row, place in places.items()}
-            unknown = {key: row.trial for row in admitted if (key := prefix_key(row.trial)) not in prefixes}
-            for trials in _chunks(list(unknown.values())):
-                block = self._prefill(trials)
-                prefixes |= {prefix_key(trial): (block, place) for place, trial in enumerate(trials)}
-            places |= {row: prefixes[prefix_key(row.trial)] for row in admitted}
+            prefixes = {prefix_of(row.trial): place for row, place in places.items()}
+            prefixes |= self._read_prompts([row for row in admitted if prefix_of(row.trial) not in prefixes])
+            places |= {row: prefixes[prefix_of(row.trial)] for row in admitted}
         places = {row: place for row, place in places.items() if not row.finish}
         groups = group_by_length(places, _GROUP_COST.get(self._device.type, _GROUP_COST_ELSEWHERE))
         # Rows of one old block stay together and in order, so that they are copied in one go.
         rank = {block: number for number, (block, _) in enumerate(places.values())}
         self._groups = [sorted(group, key=lambda row: (rank[places[row][0]], places[row][1])) for group in groups]
+        lengths = [max(row.position - len(row.stem.ids) for row in group) + ROOM for group in self._groups]
         self._blocks = self._arena.rebuild(
-            [(max(row.position for row in group) + ROOM, [places[row] for row in group]) for group in self._groups]
+            [(length, [places[row] for row in group]) for length, group in zip(lengths, self._groups, strict=True)]
         )
 
     def step(self) -> Tensor:
@@ -79,14 +79,37 @@ class Cache:
                 blocks.append(block)
         self._groups, self._blocks = groups, blocks
 
-    def _prefill(self, trials: list[Trial]) -> Block:
-        """All but the last prompt token, which is fed like a sampled one and steered like one."""
-        length = max(1, *(len(trial.prompt.ids) - 1 for trial in trials))
-        ids = torch.tensor([(trial.prompt.ids[:-1] + (0,) * length)[:length] for trial in trials], device=self._device)
+    def _read_prompts(self, rows: list[Row]) -> dict[Prefix, tuple[Block, int]]:
+        """Where the cache of each one's prefix lies. Rows with one stem come together."""
+        held = {group[0].stem: block.stem for group, block in zip(self._groups, self._blocks, strict=True)}
+        found: dict[Prefix, tuple[Block, int]] = {}
+        for stem, alike in groupby(rows, key=lambda row: row.stem):
+            trials = list({prefix_of(row.trial): row.trial for row in alike}.values())
+            if stem.ids and stem not in held:
+                held[stem] = self._prefill(trials[:1], Block(len(stem.ids)))
+            for chunk in _chunks(trials, len(stem.ids)):
+                block = self._read_chunk(chunk, held.get(stem))
+                found |= {prefix_of(trial): (block, place) for place, trial in enumerate(chunk)}
+        return found
+
+    def _read_chunk(self, trials: list[Trial], stem: Block | None) -> Block:
+        """An opening that is too short to be held once is still read once."""
+
+        def read_after(start: Block | None) -> Block:
+            longest = max(len(trial.prompt.ids) - 1 for trial in trials)
+            return self._prefill(trials, Block(max(1, longest - (start.length if start else 0)), start))
+
+        opening = len(shared_start([prefix_of(trial) for trial in trials]).ids)
+        if stem or opening * (len(trials) - 1) < _WORTH_A_PASS or not holds_stems(self._network):
+            return read_after(stem)
+        return read_after(self._prefill(trials[:1], Block(opening))).with_stem_copied()
+
+    def _prefill(self, trials: list[Trial], block: Block) -> Block:
+        start, stop = block.start, block.start + block.length
+        ids = torch.tensor([(trial.prompt.ids[:-1] + (0,) * stop)[start:stop] for trial in trials], device=self._device)
         steers = [trial.steer if trial.steer and trial.steer.positions == "all" else None for trial in trials]
-        block = Block(length)
         with tapped(find_blocks(self._network), steered_layers(steers), Edits(steers).apply):
-            self._forward(ids, torch.arange(length, device=self._device)[None], Prefill(block))
+            self._forward(ids, torch.arange(start, stop, device=self._device)[None], Prefill(block))
         return block
 
     def _forward(self, ids: Tensor, positions: Tensor, current: Prefill | Step) -> Tensor:
@@ -97,18 +120,23 @@ class Cache:
         return out.logits[:, -1]
 
 
-def _chunks(trials: list[Trial]) -> Iterator[list[Trial]]:
-    """Prompts of similar length, about `_PREFILL_TOKENS` at a time."""
+def _chunks(trials: list[Trial], start: int) -> Iterator[list[Trial]]:
+    """Prompts of similar length, about `_PREFILL_TOKENS` past `start` at a time."""
     trials.sort(key=lambda trial: len(trial.prompt.ids))
     chunks: dict[int, list[Trial]] = {}
-    for trial, total in zip(trials, accumulate(len(trial.prompt.ids) for trial in trials), strict=True):
+    for trial, total in zip(trials, accumulate(len(trial.prompt.ids) - start for trial in trials), strict=True):
         chunks.setdefault(total // _PREFILL_TOKENS, []).append(trial)
     return iter(chunks.values())
 
 
+def holds_stems(network: Any) -> bool:
+    """Only where it has been measured. PyTorch's fused attention cannot read a cache that lies in two places."""
+    return all(sums_rows(weight.device) for weight in network.parameters())
+
+
 def sample_fast(network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
-    positions = min(capacity.positions, sum(sorted(map(reserved, trials))[-capacity.rows :]))
-    queue, cache, batch = Queue(trials, capacity), Cache(network, positions), Batch(listener)
+    queue = Queue(trials, capacity, choose_stems(trials, capacity.rows) if holds_stems(network) else {})
+    cache, batch = Cache(network, queue.most_positions()), Batch(listener)
     blocks, layers = find_blocks(network), {listener.layer, *steered_layers(trial.steer for trial in trials)}
     while (admitted := queue.admit(cache.live)) or cache.live:
         cache.lay_out(admitted)

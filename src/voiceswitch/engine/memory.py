@@ -35,8 +35,11 @@ def capacity_for(config: Any, dtype: torch.dtype, room: Mapping[torch.device, fl
     """`room` is each device's free memory, divided by its share of the layers. `rows` is the user's limit."""
     device, free = min(room.items(), key=lambda item: item[1])
     by_logits = int(free * 0.2 / (_BYTES_PER_LOGIT * config.get_text_config().vocab_size))
-    rows = rows or min(by_logits, most_rows(device.type))
-    return Capacity(max(1, rows), int(free * _CACHE_SHARE / cache_bytes(config, dtype)))
+    positions = int(free * _CACHE_SHARE / cache_bytes(config, dtype))
+    if rows:
+        return Capacity(rows, positions)
+    rows = min(by_logits, most_rows(device.type))
+    return Capacity(max(1, rows), positions, min(by_logits - rows, rows // 3))
 
 
 def capacity_now(network: Any, rows: int | None) -> Capacity:
@@ -64,5 +67,5 @@ def estimate(config: Any, dtype: str, device: str, tokens: int, rows: int | None
     weights, positions = parameters * used.itemsize, tokens + ROOM
     room = sum(free_memory(torch.device(name)) for name in names) - weights
     capacity = capacity_for(config, used, {torch.device(names[0]): max(0, room)}, rows)
-    rows = min(capacity.rows, capacity.positions // positions)
+    rows = min(capacity.rows + capacity.spare_rows, capacity.positions // positions)
     return Needs(parameters * saved.itemsize, weights, rows, weights + rows * positions * cache_bytes(config, used))

@@ -23,7 +23,7 @@ def sample_stock(network: Any, trials: Sequence[Trial], capacity: Capacity, list
         return len(trial.prompt.ids)
 
     for _, alike in groupby(sorted(trials, key=length), key=length):
-        queue = Queue(alike, capacity)
+        queue = Queue(alike, capacity, stems={})
         while queue:
             _generate(network, queue.admit([]), listener)
 

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 
 from voiceswitch.engine.attention import Unsupported
-from voiceswitch.engine.fast_path import Cache
+from voiceswitch.engine.fast_path import Cache, holds_stems
 from voiceswitch.engine.hardware import is_out_of_memory
 from voiceswitch.engine.scheduler import Row
+from voiceswitch.engine.stems import Prefix
 from voiceswitch.engine.taps import precise
 from voiceswitch.formats import Rendered
 from voiceswitch.job import Sampling, Trial
@@ -15,7 +16,7 @@ from voiceswitch.model_info import ModelInfo
 
 # Relative error of the logits. Rounding alone gives about a fifth of these.
 _TOLERANCE = {"float64": 1e-5, "float32": 1e-3, "float16": 0.02, "bfloat16": 0.1}
-_PROMPT_LENGTHS, _STEPS = (3, 11), 4
+_PROMPT_LENGTHS, _STEM_LENGTH, _STEPS = (3, 8, 11), 5, 4
 SAMPLE_TEXT = "The ferry left at seven, and by noon the island was a thin grey line behind them, under heavy cloud."
 
 
@@ -46,6 +47,8 @@ def objection(network: Any, info: ModelInfo, ids: list[int], expected: torch.Ten
 
 def _disagreement(network: Any, info: ModelInfo, ids: list[int], expected: torch.Tensor) -> float:
     rows = [Row(Trial(info, Rendered("", tuple(ids[:n]), ()), Sampling(_STEPS, 0, 1), 0)) for n in _PROMPT_LENGTHS]
+    if holds_stems(network):
+        rows[-1].stem = Prefix(tuple(ids[:_STEM_LENGTH]), "")
     cache, errors = Cache(network), []
     cache.lay_out(rows)
     for _ in range(_STEPS):
