@@ -72,8 +72,10 @@ def can_pack(network: Any) -> bool:
 
 def pack(network: Any) -> None:
     """Replace the head and the blocks' modules, a few at a time, so that no second copy of the model is ever held."""
-    if type(network.get_output_embeddings()) is nn.Linear:
-        network.set_output_embeddings(packed(network.get_output_embeddings()))
+    head = network.get_output_embeddings()
+    if type(head) is nn.Linear:
+        network.set_submodule(next(name for name, module in network.named_modules() if module is head), packed(head))
+    del head
     with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_THREADS)) as pool:  # FBGEMM packs on one core
         list(pool.map(_pack_block, find_blocks(network)))
 
