@@ -13,17 +13,18 @@ from voiceswitch.engine import fast_path, stems
 from voiceswitch.engine.scheduler import ROOM, Capacity, Queue
 from voiceswitch.engine.stems import choose_stems
 
-pytestmark = pytest.mark.skipif(not fast_path.holds_stems(tiny.network()), reason="only x86 processors hold stems")
+on_x86 = pytest.mark.skipif(not fast_path.holds_stems(tiny.network()), reason="only x86 processors hold stems")
 OPENING = list(range(100, 112))
 
 
 def share_freely(monkeypatch, how):
     """Even the shortest opening: "held" once for good, or "copied" into each row once it is read."""
-    monkeypatch.setattr(stems, "_GROUP_COST", 0 if how == "held" else 10**9)
-    monkeypatch.setattr(stems, "_ROW_COST", 0)
+    monkeypatch.setattr(stems, "_COST", 0 if how == "held" else 10**9)
+    monkeypatch.setattr(stems, "_COST_PER_ROW", 0)
     monkeypatch.setattr(fast_path, "_WORTH_A_PASS", 1)
 
 
+@on_x86
 @pytest.mark.parametrize("how", ["held", "copied"])
 @pytest.mark.parametrize("family", families.FAST)
 def test_every_family_matches_stock(family, how, monkeypatch):
@@ -38,6 +39,7 @@ def test_every_family_matches_stock(family, how, monkeypatch):
         with passes(network) as shapes:
             responses = reference.results(model, trials)
         assert shapes[:2] == [(1, 12), (3, 2)]
+        assert bool(choose_stems(trials, 4)) == (how == "held")
         for trial, response in zip(trials, responses, strict=True):
             reference.assert_greedy(network, trial, response)
 
@@ -64,11 +66,33 @@ def test_any_tree_of_prompts_matches_stock(rows, batch_size, how):
         reference.assert_greedy(network, trial, response)
 
 
+@on_x86
 def test_a_long_system_prompt_is_read_once_over_many_batches():
     network, model = loaded(32)
     with passes(network) as shapes:
         model.generate([f"Question {n}?" for n in range(70)], system="Be brief. " * 40, max_tokens=2)
     assert [rows for rows, steps in shapes if steps > 80] == [1]
+
+
+@on_x86
+def test_one_long_prompt_does_not_pad_the_many_short_ones_after_a_stem():
+    network, model = loaded(64)
+    prompts = [[1] * 200 + own for own in [[5] * 200, *([6 + n, 5, 5] for n in range(50))]]
+    with passes(network) as shapes:
+        reference.results(model, [reference.trial(model, ids, 1) for ids in prompts])
+    assert shapes[:3] == [(1, 200), (50, 2), (1, 199)]
+
+
+@on_x86
+def test_running_out_of_memory_with_a_stem_loses_nothing(monkeypatch):
+    share_freely(monkeypatch, "held")
+    network, model = loaded(8)
+    trials = [reference.trial(model, [*OPENING, 5 + n, 6], 2 + n) for n in range(8)]
+    with passes(network, lambda done: 8 if done < 5 else 3) as shapes:
+        responses = reference.results(model, trials)
+    assert shapes.count((1, 12)) > 1
+    for trial, response in zip(trials, responses, strict=True):
+        reference.assert_greedy(network, trial, response)
 
 
 def test_bfloat16_passes_the_check_on_loading_with_a_stem():

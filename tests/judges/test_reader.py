@@ -81,6 +81,13 @@ def test_the_callers_thread_count_is_kept_and_changes_no_score():
     assert torch.equal(*scores)
 
 
+def test_a_caller_in_inference_mode_gets_the_same_scores():
+    one = Reader(*encoder(), depths=(1, 3))
+    with torch.inference_mode():
+        inside = one.score(SENTENCES)
+    assert torch.equal(inside, one.score(SENTENCES))
+
+
 def test_bfloat16_gives_nearly_the_same_scores():
     one = Reader(*encoder(), depths=(3,))
     exact = one.score(SENTENCES)

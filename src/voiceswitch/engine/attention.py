@@ -30,25 +30,28 @@ class Options(NamedTuple):
 
 @dataclass
 class Prefill:
-    """A pass over prompts, from the end of their stem and padded on the right, that fills a block."""
+    """A pass over prompts, padded on the right, that fills a block.
+
+    `past` is a block of one row, with their positions so far. Unless it is the block's stem, each row gets a copy.
+    """
 
     block: Block
+    past: Block | None = None
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
-        self.block.layers[layer] = key, value
         rows, heads, steps, width = query.shape
-        stem, start = self.block.stem, self.block.start
-        if not stem and options.softcap is None and steps <= (options.window or steps):
+        own = key, value
+        if self.past:
+            parts = zip(self.past.layers[layer], own, strict=True)
+            key, value = (torch.cat([first.expand(rows, -1, -1, -1), rest], 2) for first, rest in parts)
+        self.block.layers[layer] = own if self.block.stem else (key, value)
+        if not self.past and options.softcap is None and steps <= (options.window or steps):
             out = scaled_dot_product_attention(query, key, value, is_causal=True, scale=options.scale, enable_gqa=True)
             return out.transpose(1, 2)
-        positions = torch.arange(start, start + steps, device=query.device)
-        mask = _mask(positions, start + steps, options.window, query.dtype).repeat(heads // key.shape[1], 1)
-        grouped = query.reshape(rows, key.shape[1], -1, width)
-        if stem:
-            weights, from_stem = _weights_after(stem.layers[layer], grouped, grouped @ key.mT, mask, options)
-            out = (weights @ value).add_(from_stem)
-        else:
-            out = _attend(grouped, key, value, mask, options)
+        length = key.shape[2]
+        positions = torch.arange(length - steps, length, device=query.device)
+        mask = _mask(positions, length, options.window, query.dtype).repeat(heads // key.shape[1], 1)
+        out = _attend(query.reshape(rows, key.shape[1], -1, width), key, value, mask, options)
         return out.reshape(rows, heads, steps, -1).transpose(1, 2)
 
 

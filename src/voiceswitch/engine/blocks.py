@@ -28,15 +28,6 @@ class Block:
         self.layers: dict[int, tuple[Tensor, ...]] = {}
         self._bags: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
 
-    def with_stem_copied(self) -> "Block":
-        """Into each row."""
-        assert self.stem
-        whole = Block(self.start + self.length)
-        for layer, pair in self.layers.items():
-            parts = zip(self.stem.layers[layer], pair, strict=True)
-            whole.layers[layer] = tuple(torch.cat([stem.expand(len(own), -1, -1, -1), own], 2) for stem, own in parts)
-        return whole
-
     def places(self, positions: Tensor, key: Tensor) -> Places:
         _, heads, _, width = key.shape
 
@@ -102,11 +93,15 @@ class Arena:
         self._spare: dict[torch.device, Tensor] = {}
 
     def rebuild(self, plans: Sequence[tuple[int, Sequence[tuple[Block, int]]]]) -> list[Block]:
-        """New blocks, each from its length and its rows' (block, place). The old ones are void afterwards."""
+        """New blocks, each from its length and its rows' (block, place), which have one stem.
+
+        The old ones are void afterwards.
+        """
         blocks = [Block(length, sources[0][0].stem) for length, sources in plans]
         areas = [length * len(sources) for length, sources in plans]
         runs = [_runs(sources) for _, sources in plans]
-        for layer, examples in runs[0][0][0].layers.items():
+        any_old, _ = runs[0][0]
+        for layer, examples in any_old.layers.items():
             for side, example in enumerate(examples):
                 _, heads, _, width = example.shape
                 buffer = self._swap((layer, side), example, sum(areas))

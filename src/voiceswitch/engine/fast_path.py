@@ -1,7 +1,7 @@
 """Sampling with a batch that stays full and dense: rows leave as they end, and waiting ones take their place."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from voiceswitch.engine.taps import Edits, find_blocks, steered_layers, tapped
 from voiceswitch.job import Trial
 
 _PREFILL_TOKENS = 1024  # in one pass
+_PREFILL_POSITIONS = 1 << 15  # in one pass, with the copy of its stem that each row needs for a moment
 _WORTH_A_PASS = 128  # tokens, if one more pass spares reading them
 _REFILL_AT = 0.75  # of the rows that last started together; refilling lays the cache out anew
 # Finished rows ride along until they are a few in a hundred, since oneDNN compiles kernels for every new shape.
@@ -86,30 +87,34 @@ class Cache:
         for stem, alike in groupby(rows, key=lambda row: row.stem):
             trials = list({prefix_of(row.trial): row.trial for row in alike}.values())
             if stem.ids and stem not in held:
-                held[stem] = self._prefill(trials[:1], Block(len(stem.ids)))
+                held[stem] = self._read_opening(trials[0], len(stem.ids))
             for chunk in _chunks(trials, len(stem.ids)):
                 block = self._read_chunk(chunk, held.get(stem))
                 found |= {prefix_of(trial): (block, place) for place, trial in enumerate(chunk)}
         return found
 
+    def _read_opening(self, trial: Trial, length: int) -> Block:
+        block = self._prefill([trial], Block(length))
+        # A view would keep all of a joined layer's output alive.
+        block.layers = {layer: tuple(cache.contiguous() for cache in pair) for layer, pair in block.layers.items()}
+        return block
+
     def _read_chunk(self, trials: list[Trial], stem: Block | None) -> Block:
         """An opening that is too short to be held once is still read once."""
-
-        def read_after(start: Block | None) -> Block:
-            longest = max(len(trial.prompt.ids) - 1 for trial in trials)
-            return self._prefill(trials, Block(max(1, longest - (start.length if start else 0)), start))
-
+        longest = max(len(trial.prompt.ids) - 1 for trial in trials)
+        if stem:
+            return self._prefill(trials, Block(max(1, longest - stem.length), stem), past=stem)
         opening = len(shared_start([prefix_of(trial) for trial in trials]).ids)
-        if stem or opening * (len(trials) - 1) < _WORTH_A_PASS or not holds_stems(self._network):
-            return read_after(stem)
-        return read_after(self._prefill(trials[:1], Block(opening))).with_stem_copied()
+        if opening * (len(trials) - 1) >= _WORTH_A_PASS and holds_stems(self._network):
+            return self._prefill(trials, Block(longest), past=self._read_opening(trials[0], opening))
+        return self._prefill(trials, Block(max(1, longest)))
 
-    def _prefill(self, trials: list[Trial], block: Block) -> Block:
-        start, stop = block.start, block.start + block.length
+    def _prefill(self, trials: list[Trial], block: Block, past: Block | None = None) -> Block:
+        start, stop = past.length if past else 0, block.start + block.length
         ids = torch.tensor([(trial.prompt.ids[:-1] + (0,) * stop)[start:stop] for trial in trials], device=self._device)
         steers = [trial.steer if trial.steer and trial.steer.positions == "all" else None for trial in trials]
         with tapped(find_blocks(self._network), steered_layers(steers), Edits(steers).apply):
-            self._forward(ids, torch.arange(start, stop, device=self._device)[None], Prefill(block))
+            self._forward(ids, torch.arange(start, stop, device=self._device)[None], Prefill(block, past))
         return block
 
     def _forward(self, ids: Tensor, positions: Tensor, current: Prefill | Step) -> Tensor:
@@ -121,12 +126,15 @@ class Cache:
 
 
 def _chunks(trials: list[Trial], start: int) -> Iterator[list[Trial]]:
-    """Prompts of similar length, about `_PREFILL_TOKENS` past `start` at a time."""
-    trials.sort(key=lambda trial: len(trial.prompt.ids))
-    chunks: dict[int, list[Trial]] = {}
-    for trial, total in zip(trials, accumulate(len(trial.prompt.ids) - start for trial in trials), strict=True):
-        chunks.setdefault(total // _PREFILL_TOKENS, []).append(trial)
-    return iter(chunks.values())
+    """Prompts of similar length, as many as one pass from `start` can take with their padding."""
+    chunk: list[Trial] = []
+    for trial in sorted(trials, key=lambda trial: len(trial.prompt.ids)):
+        longest = len(trial.prompt.ids)
+        if chunk and len(chunk) >= min(_PREFILL_TOKENS // (longest - start), _PREFILL_POSITIONS // longest):
+            yield chunk
+            chunk = []
+        chunk.append(trial)
+    yield chunk
 
 
 def holds_stems(network: Any) -> bool:

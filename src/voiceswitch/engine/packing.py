@@ -31,7 +31,7 @@ class PackedLinear(nn.Module):
 
 
 class HalvedLinear(nn.Module):
-    """By FBGEMM, which computes in float32 on weights kept in float16: half as much to hold and to read."""
+    """By FBGEMM, which computes in float32 on weights kept in float16: half as much to read at each step."""
 
     def __init__(self, linear: nn.Linear, scale: float, activation: str = "none") -> None:
         super().__init__()

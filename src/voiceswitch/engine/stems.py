@@ -18,7 +18,7 @@ class Prefix(NamedTuple):
 
 NO_STEM = Prefix((), "")
 # What a stem costs at each step, in positions read: for its group of rows, and for each row.
-_GROUP_COST, _ROW_COST = 3000, 40
+_COST, _COST_PER_ROW = 3000, 40
 _MOST_FORKS = 50  # followed one below the other; conversations that extend each other can fork without end
 
 
@@ -43,7 +43,7 @@ def choose_stems(trials: Iterable[Trial], batch_rows: int) -> dict[Prefix, Prefi
     def best(prefixes: list[Prefix], forks: int) -> tuple[float, dict[Prefix, Prefix]]:
         stem, count = shared_start(prefixes), sum(rows[prefix] for prefix in prefixes)
         depth = len(stem.ids)
-        spared = count * (depth - _ROW_COST) - (_GROUP_COST + depth) * max(1, count / batch_rows)
+        spared = count * (depth - _COST_PER_ROW) - (_COST + depth) * max(1, count / batch_rows)
         below = [best(branch, forks + 1) for branch in _branches(prefixes, depth) if forks < _MOST_FORKS]
         if spared > (spared_below := sum(gain for gain, _ in below)):
             return spared, dict.fromkeys(prefixes, stem)

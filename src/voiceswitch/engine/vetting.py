@@ -49,14 +49,14 @@ def _disagreement(network: Any, info: ModelInfo, ids: list[int], expected: torch
     rows = [Row(Trial(info, Rendered("", tuple(ids[:n]), ()), Sampling(_STEPS, 0, 1), 0)) for n in _PROMPT_LENGTHS]
     if holds_stems(network):
         rows[-1].stem = Prefix(tuple(ids[:_STEM_LENGTH]), "")
-    cache, errors = Cache(network), []
+    cache, errors = Cache(network), dict.fromkeys(rows, 0.0)
     cache.lay_out(rows)
     for _ in range(_STEPS):
         for row, logits in zip(cache.rows, cache.step(), strict=True):
             ours, stock = (precise(both) - precise(both).mean() for both in (logits, expected[row.position]))
-            errors.append(float((ours - stock).norm() / stock.norm()))
+            errors[row] += float((ours - stock).norm() / stock.norm()) / _STEPS
             row.tokens.append(ids[row.position + 1])
-    return sum(errors) / len(errors)
+    return float(torch.tensor(list(errors.values())).max())  # unlike Python's, this keeps a NaN
 
 
 def steady_length(network: Any) -> float:

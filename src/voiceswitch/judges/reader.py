@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import torch
@@ -85,7 +85,9 @@ class Reader(nn.Module):
 
         for stage in range(len(self.depths)):
             _side_by_side(partial(read, stage), _batches(rows, unsure, self._batch_tokens))
-            unsure = [n for n, sure in zip(unsure, is_sure(logits[unsure]).tolist(), strict=True) if not sure]
+            for n in compress(unsure, is_sure(logits[unsure]).tolist()):
+                del states[n]
+            unsure = sorted(states)
         return logits
 
     def _embed(self, rows: Sequence[list[int]]) -> list[Tensor]:
@@ -158,7 +160,7 @@ def _side_by_side(work: Callable[[list[int]], None], batches: Sequence[list[int]
     def alone(batch: list[int]) -> None:
         torch.get_num_threads()  # a thread's first call takes the process's setting, and must not come later
         torch.set_num_threads(1)
-        with torch.no_grad():
+        with torch.inference_mode():  # it may write to what its caller made in either mode
             work(batch)
 
     try:
