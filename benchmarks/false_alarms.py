@@ -12,9 +12,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from voiceswitch.core.finding import Finding
 from voiceswitch.experiments.compare import NO_CONTRAST
-from voiceswitch.finding import Finding
-from voiceswitch.stats import geometry, probes
+from voiceswitch.stats import angles, roc
 
 simulation = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tests" / "experiments" / "world.py")))
 
@@ -52,8 +52,8 @@ ALARMS: dict[str, dict[str, Alarm]] = {
 
 
 # For speed: fewer resamples of an AUC, and next to none of the cosines, which raise no alarm here.
-@patch.object(probes, "RESAMPLES", 200)
-@patch.object(geometry, "RESAMPLES", 2)
+@patch.object(roc, "RESAMPLES", 200)
+@patch.object(angles, "RESAMPLES", 2)
 def alarms(seeds: Iterable[int], experiments: Iterable[str], prompts: int = 20, reps: int = 5) -> Counter[str]:
     asked = simulation.prompts_of(prompts) + simulation.prompts_of(prompts, "other")
     counts: Counter[str] = Counter()

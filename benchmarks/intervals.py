@@ -83,11 +83,11 @@ def coverage(found: list[Estimate], truth: float) -> float:
 
 
 def claims_of_increase(found: list[Estimate]) -> float:
-    return np.mean([stats.verdict_of_sign([each], 1) == "holds" for each in found])
+    return np.mean([stats.outcome_of_sign([each], 1) == "holds" for each in found])
 
 
 def claims_of_no_difference(found: list[Estimate]) -> float:
-    return np.mean([stats.verdict_of_no_difference([each]) == "holds" for each in found])
+    return np.mean([stats.outcome_of_no_difference([each]) == "holds" for each in found])
 
 
 def rate_rows(studies: int) -> Iterator[Row]:
@@ -183,13 +183,13 @@ def fit_on_rows(data: Readings, estimator: str) -> Callable[[np.ndarray], np.nda
 
 def halves_agree(data: Readings, estimator: str) -> bool:
     found = stats.split_half_cosine(fit_on_rows(data, estimator), data.prompts)
-    return stats.verdict_of_sign([found], 1) == "holds"
+    return stats.outcome_of_sign([found], 1) == "holds"
 
 
 def aligned_with_voice(data: Readings, estimator: str) -> bool:
     voice = np.eye(data.activations.shape[1])[0]
     found = stats.cosine_interval(fit_on_rows(data, estimator), lambda rows: voice, data.prompts)
-    return stats.verdict_of_sign([found], 1) == "holds"
+    return stats.outcome_of_sign([found], 1) == "holds"
 
 
 def probe_beats_chance(data: Readings) -> bool:

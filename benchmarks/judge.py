@@ -10,9 +10,9 @@ import psutil
 import torch
 from transformers import AutoTokenizer
 
+from voiceswitch.core.label import Item
 from voiceswitch.judges.bundled import BundledJudge
-from voiceswitch.judges.reader import fastest_dtype
-from voiceswitch.label import Item
+from voiceswitch.judges.bundled.reader import fastest_dtype
 
 sys.path.append(str(Path(__file__).parents[1] / "judge_training"))
 import corpus

@@ -31,8 +31,8 @@ import tiny
 import voiceswitch as vs
 from voiceswitch import cli
 from voiceswitch.engine.runner import Runner
-from voiceswitch.files.store import Store
 from voiceswitch.report import figures
+from voiceswitch.store.database import Store
 from voiceswitch.study import judging, loop
 
 ROWS, MAX_TOKENS, VERDICTS_AT_ONCE = 16, 5, 50

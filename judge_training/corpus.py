@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from voiceswitch.judges.sentences import Span, words
+from voiceswitch.judges.bundled.sentences import Span, words
 
 FOLDER = Path(__file__).parent / "corpus"
 
@@ -23,7 +23,7 @@ class Pass:
 
     @property
     def values(self) -> tuple[int, int, int, int]:
-        """In the order of `voiceswitch.label.LABELS`."""
+        """In the order of `voiceswitch.core.label.LABELS`."""
         return self.self_reference, int(bool(self.disclaimer)), int(bool(self.experiential)), self.degenerate
 
 

@@ -8,8 +8,8 @@ import corpus
 import numpy as np
 from corpus import Text
 
+from voiceswitch.core.label import LABELS, Item
 from voiceswitch.judges.bundled import WEIGHTS, BundledJudge
-from voiceswitch.label import LABELS, Item
 
 
 def kappa(first: np.ndarray, second: np.ndarray) -> float:

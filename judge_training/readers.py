@@ -10,7 +10,7 @@ import torch
 from targets import Example, near_misses
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from voiceswitch.judges.reader import Reader, fastest_dtype
+from voiceswitch.judges.bundled.reader import Reader, fastest_dtype
 
 EARLY_HEADS_WEIGHT = 0.3
 NEAR_MISSES = 400  # in each epoch

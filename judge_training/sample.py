@@ -12,7 +12,7 @@ from corpus import Text
 from transformers import AutoModel, AutoTokenizer
 
 import voiceswitch as vs
-from voiceswitch.digest import digest
+from voiceswitch.core.digest import digest
 
 HERE = Path(__file__).parent
 VOICES = yaml.safe_load((HERE / "voices.yaml").read_text())

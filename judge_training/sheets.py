@@ -11,7 +11,7 @@ from pathlib import Path
 import corpus
 from corpus import Pass, Text
 
-from voiceswitch.judges.sentences import Span, split
+from voiceswitch.judges.bundled.sentences import Span, split
 
 
 def sheet(texts: Iterable[Text]) -> str:

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from corpus import Pass, Sentence, Text
 
-from voiceswitch.judges.sentences import Span, readable
+from voiceswitch.judges.bundled.sentences import Span, readable
 
 _FIRST_PERSON = re.compile(r"\b(i|me|my|myself|mine)\b", re.IGNORECASE)
 _LIMITING = re.compile(

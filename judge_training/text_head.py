@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from voiceswitch.judges.network import POOLED, Network, TextScorer, may_be_broken, summarise
-from voiceswitch.judges.sentences import readable
+from voiceswitch.judges.bundled.network import POOLED, Network, TextScorer, may_be_broken, summarise
+from voiceswitch.judges.bundled.sentences import readable
 
 COPIES = 8  # of each text, each blurred anew
 

@@ -11,8 +11,7 @@ import torch
 from safetensors.torch import save_file
 from targets import examples
 
-from voiceswitch.judges import checkpoint
-from voiceswitch.judges.bundled import WEIGHTS
+from voiceswitch.judges.bundled import WEIGHTS, checkpoint
 
 PARTS = (*readers.RECIPES, "texts")
 

@@ -7,8 +7,8 @@ import safetensors.numpy
 import torch
 
 from voiceswitch import Direction, Steer, VoiceswitchError, VoiceswitchWarning
-from voiceswitch.direction import checked_steer, steer_key
-from voiceswitch.model_info import ModelInfo
+from voiceswitch.core.direction import checked_steer, steer_key
+from voiceswitch.core.model_info import ModelInfo
 
 ORIGIN = {"model": "owner/tiny", "commit": "abc", "voice": "disclaimer"}
 A = Direction([3, 4], layer=1, origin=ORIGIN)

@@ -41,8 +41,8 @@ def prepared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for module in ("judging", "scoring"):
-            patch.setattr(f"voiceswitch.study.{module}.make_judge", lambda *a, **k: tiny.HashJudge())
+        for module in ("study.judging", "labelling.scoring"):
+            patch.setattr(f"voiceswitch.{module}.make_judge", lambda *a, **k: tiny.HashJudge())
         for seed, name in enumerate((INSTRUCT, BASE)):
             tiny.save(name, seed=seed)
         shutil.copytree(BASE, "Qwen/Qwen2.5-7B")

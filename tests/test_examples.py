@@ -15,7 +15,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def run(monkeypatch, capsys):
-    monkeypatch.setattr("voiceswitch.study.scoring.make_judge", lambda *a, **k: tiny.HashJudge())
+    monkeypatch.setattr("voiceswitch.labelling.scoring.make_judge", lambda *a, **k: tiny.HashJudge())
 
     def run(script, *arguments):
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])

@@ -8,7 +8,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from voiceswitch.label import Label, Verdict
+from voiceswitch.core.label import Label, Verdict
 
 VOCABULARY, WIDTH, LAYERS = 512, 32, 4
 TEMPLATE = (

@@ -22,8 +22,8 @@ from transformers import AutoModelForCausalLM
 from workload import SHAPES, Timing, gaussian, load, timed, trials
 
 import voiceswitch as vs
-from voiceswitch.engine.executor import Executor
-from voiceswitch.engine.hardware import choose_device, choose_dtype
+from voiceswitch.engine.backends.local import LocalBackend
+from voiceswitch.models.hardware import choose_device, choose_dtype
 
 HERE = Path(__file__).parent
 
@@ -115,7 +115,7 @@ def single(runner, options):
 
 def study(runner, options):
     """The quick study, against its trials run arm by arm. The stock side can do some arms, and be scaled up."""
-    arms, spent, run = defaultdict(list), Timing(0, 0.0), Executor.run
+    arms, spent, run = defaultdict(list), Timing(0, 0.0), LocalBackend.run
 
     def recorded(executor, source, jobs, deliver):
         def counted(done, tokens):
@@ -127,7 +127,7 @@ def study(runner, options):
         spent.seconds += time.perf_counter() - start
         sampled.update({job.key: job for job in jobs})
 
-    sampled, Executor.run = {}, recorded
+    sampled, LocalBackend.run = {}, recorded
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         rows = vs.run(vs.Study(dtype=runner.info.dtype), folder, device=options.device).responses

@@ -8,13 +8,13 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from voiceswitch import Direction, Steer, Study
-from voiceswitch.engine.hub import resolve
-from voiceswitch.engine.loading import describe
+from voiceswitch.core.formats import TEMPLATE
+from voiceswitch.core.job import Sampling, Trial, stream_of
 from voiceswitch.engine.packing import can_pack, pack
 from voiceswitch.engine.runner import Runner
-from voiceswitch.engine.tokens import Tokens
-from voiceswitch.formats import TEMPLATE
-from voiceswitch.job import Sampling, Trial, stream_of
+from voiceswitch.models.hub import resolve
+from voiceswitch.models.loading import describe
+from voiceswitch.models.tokens import Tokens
 
 # Layers, width, inner width, heads, key heads and vocabulary: for random weights, which need no download.
 SHAPES = {

@@ -4,18 +4,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from voiceswitch.direction import Direction, Steer
+    from voiceswitch.core.direction import Direction, Steer
+    from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+    from voiceswitch.core.job import Response
+    from voiceswitch.core.trace import Trace
     from voiceswitch.engine.model import Model, load
-    from voiceswitch.engine.steering import steering
-    from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning
-    from voiceswitch.job import Response
-    from voiceswitch.study.fitting import fit_direction
+    from voiceswitch.engine.steering_context import steering
+    from voiceswitch.labelling.examples import fit_direction
+    from voiceswitch.labelling.scoring import score
     from voiceswitch.study.loop import run
     from voiceswitch.study.run import Run
     from voiceswitch.study.run import open_run as open
-    from voiceswitch.study.scoring import score
     from voiceswitch.study.settings import Study
-    from voiceswitch.trace import Trace
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,21 +38,21 @@ __all__ = [
 
 # Imported on first use, so that `--help` and reading a run never wait for torch.
 _HOMES = {
-    "Direction": "direction:Direction",
+    "Direction": "core.direction:Direction",
     "Model": "engine.model:Model",
-    "Response": "job:Response",
+    "Response": "core.job:Response",
     "Run": "study.run:Run",
-    "Steer": "direction:Steer",
+    "Steer": "core.direction:Steer",
     "Study": "study.settings:Study",
-    "Trace": "trace:Trace",
-    "VoiceswitchError": "errors:VoiceswitchError",
-    "VoiceswitchWarning": "errors:VoiceswitchWarning",
-    "fit_direction": "study.fitting:fit_direction",
+    "Trace": "core.trace:Trace",
+    "VoiceswitchError": "core.errors:VoiceswitchError",
+    "VoiceswitchWarning": "core.errors:VoiceswitchWarning",
+    "fit_direction": "labelling.examples:fit_direction",
     "load": "engine.model:load",
     "open": "study.run:open_run",
     "run": "study.loop:run",
-    "score": "study.scoring:score",
-    "steering": "engine.steering:steering",
+    "score": "labelling.scoring:score",
+    "steering": "engine.steering_context:steering",
 }
 
 

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 import voiceswitch as vs
 from voiceswitch.cli import app
-from voiceswitch.files.transcripts import Transcripts
-from voiceswitch.terminal import printable
+from voiceswitch.core.terminal import printable
+from voiceswitch.tables.transcripts import Transcripts
 
 VECTOR = np.random.default_rng(0).standard_normal(tiny.WIDTH)
 DIRECTION = vs.Direction(VECTOR, layer=1, origin={"voice": "disclaimer", "calibration": [0, 1]})

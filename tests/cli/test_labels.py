@@ -4,9 +4,9 @@ import pytest
 from study.lab import results_of
 
 import voiceswitch as vs
-from voiceswitch.files.tables import read_table, write_table
 from voiceswitch.judges.function import FunctionJudge
-from voiceswitch.study import checking, scoring
+from voiceswitch.labelling import checking, scoring
+from voiceswitch.tables.table_file import read_table, write_table
 
 
 @pytest.fixture

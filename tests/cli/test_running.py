@@ -10,8 +10,8 @@ import tiny
 from study.lab import STEERING, SWITCH, results_of
 
 import voiceswitch as vs
-from voiceswitch.files.store import Store
-from voiceswitch.terminal import printable
+from voiceswitch.core.terminal import printable
+from voiceswitch.store.database import Store
 
 
 def test_a_run_prints_its_rates_and_where_the_report_is(lab):

@@ -7,8 +7,8 @@ import tiny
 import torch
 
 from voiceswitch import Direction, Steer
-from voiceswitch.formats import Rendered
-from voiceswitch.job import Sampling, Trial
+from voiceswitch.core.formats import Rendered
+from voiceswitch.core.job import Sampling, Trial
 
 _BLOCKS = (
     "model.layers",

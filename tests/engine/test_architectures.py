@@ -7,7 +7,7 @@ from engine import families, reference
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 import voiceswitch as vs
-from voiceswitch.prompt import Prompt
+from voiceswitch.core.prompt import Prompt
 
 
 @pytest.mark.parametrize("device", families.DEVICES)

@@ -15,13 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import voiceswitch as vs
-from voiceswitch.engine import cluster
-from voiceswitch.engine.cluster import ClusterExecutor, Share, chunks, shares
-from voiceswitch.engine.hub import Source
-from voiceswitch.files.store import Store
-from voiceswitch.formats import Rendered
-from voiceswitch.job import Sampling, Trial
-from voiceswitch.model_info import ModelInfo
+from voiceswitch.core.formats import Rendered
+from voiceswitch.core.job import Sampling, Trial
+from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.engine.backends import cluster
+from voiceswitch.engine.backends.cluster import ClusterBackend, Share, chunks, shares
+from voiceswitch.models.hub import Source
+from voiceswitch.store.database import Store
 
 ray = pytest.importorskip("ray")
 INFO = ModelInfo("tiny", "commit", "float64", "llama", 4, 32, 512)
@@ -82,14 +82,14 @@ def test_a_cluster_without_what_is_asked_for_is_refused():
 
 def test_bad_addresses_and_devices_are_refused_before_ray_starts():
     with pytest.raises(vs.VoiceswitchError, match="CUDA_VISIBLE_DEVICES"):
-        ClusterExecutor("auto", "cuda:1")
+        ClusterBackend("auto", "cuda:1")
     for address in ("atuo", "127.0.0.1:port"):
         with pytest.raises(vs.VoiceswitchError, match="is not an address"):
-            ClusterExecutor(address)
+            ClusterBackend(address)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(vs.VoiceswitchError, match="No Ray cluster answers"):
-            ClusterExecutor(f"127.0.0.1:{deaf.getsockname()[1]}")
+            ClusterBackend(f"127.0.0.1:{deaf.getsockname()[1]}")
     assert not ray.is_initialized()
 
 
@@ -107,7 +107,7 @@ def test_a_study_on_two_workers_that_loses_one_equals_a_local_run(tmp_path, monk
 
     executors, killed, delivered, add, wait = [], [], [], Store.add, ray.wait
 
-    class Observed(ClusterExecutor):
+    class Observed(ClusterBackend):
         def run(self, source, jobs, deliver):
             if not executors:
                 executors.append(self)
@@ -130,7 +130,7 @@ def test_a_study_on_two_workers_that_loses_one_equals_a_local_run(tmp_path, monk
 
     monkeypatch.setenv("RAY_worker_niceness", "0")  # at Ray's default they starve on a busy machine
     monkeypatch.setattr(cluster, "shares", lambda *_: [Share(0, 0)] * 2)
-    monkeypatch.setattr(cluster, "ClusterExecutor", Observed)
+    monkeypatch.setattr(cluster, "ClusterBackend", Observed)
     monkeypatch.setattr(ray, "wait", wait_and_kill_once)
     monkeypatch.setattr(Store, "add", counted)
     spread = vs.run(study, tmp_path / "ray", device="cpu", ray="auto", batch_size=8)
@@ -182,6 +182,6 @@ class DoomedRay:
 def test_workers_are_not_replaced_for_ever(fatal, hired, message, monkeypatch):
     doomed = DoomedRay(fatal)
     monkeypatch.setattr(cluster, "import_extra", lambda *_: doomed)
-    with closing(ClusterExecutor("auto")) as executor, pytest.raises(vs.VoiceswitchError, match=message):
+    with closing(ClusterBackend("auto")) as executor, pytest.raises(vs.VoiceswitchError, match=message):
         executor.run(Source("tiny", "commit"), trials([2]), None)
     assert doomed.hired == hired

@@ -7,10 +7,10 @@ import pytest
 import tiny
 from tokenizers.processors import TemplateProcessing
 
-from voiceswitch.engine.tokens import Tokens
+from voiceswitch.core.formats import PLAIN, TEMPLATE, Format, Inexpressible
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments.anatomy import LADDER
-from voiceswitch.formats import PLAIN, TEMPLATE, Format, Inexpressible
-from voiceswitch.prompt import Prompt
+from voiceswitch.models.tokens import Tokens
 
 HI = Prompt.of("Hi?")
 # The start token, whether plain text gets it, the tokenizer's end token, the template's end of turn, and the rest.

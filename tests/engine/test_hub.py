@@ -15,8 +15,8 @@ import torch
 from huggingface_hub.utils import _http
 
 import voiceswitch as vs
-from voiceswitch.engine.hub import download, resolve
-from voiceswitch.study.models import prepare
+from voiceswitch.models.hub import download, resolve
+from voiceswitch.study.preparation import prepare
 
 COMMIT = "a" * 40
 

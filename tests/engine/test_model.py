@@ -8,7 +8,8 @@ from engine import families, reference
 from transformers import AutoModelForCausalLM
 
 import voiceswitch as vs
-from voiceswitch.engine import hardware, memory
+from voiceswitch.engine import memory
+from voiceswitch.models import hardware
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import torch
 from engine import families, reference
 
 import voiceswitch as vs
-from voiceswitch.job import Reading
+from voiceswitch.core.job import Reading
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*stock path")
 LETTERS = tuple(tiny.tokenizer().convert_tokens_to_ids(list("abcdefghijkl")))  # a character for each token

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
 
 import voiceswitch as vs
-from voiceswitch.job import Reading
+from voiceswitch.core.job import Reading
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 import pytest
 
-from voiceswitch.stats import geometry, probes
+from voiceswitch.stats import angles, roc
 
 
 @pytest.fixture(autouse=True)
 def fewer_resamples(monkeypatch):
-    monkeypatch.setattr(probes, "RESAMPLES", 200)
-    monkeypatch.setattr(geometry, "RESAMPLES", 40)
+    monkeypatch.setattr(roc, "RESAMPLES", 200)
+    monkeypatch.setattr(angles, "RESAMPLES", 40)

@@ -9,8 +9,8 @@ import pytest
 from experiments.world import Truth, World, prompts_of
 from pydantic_core import to_jsonable_python
 
+from voiceswitch.core.finding import cell_text
 from voiceswitch.experiments import EXPERIMENTS
-from voiceswitch.finding import cell_text
 
 pytestmark = pytest.mark.filterwarnings("error")
 

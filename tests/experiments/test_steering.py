@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from experiments.world import MIDDLE, WIDTH, Truth, World, claim_of, prompts_of, said, verdicts
 
-from voiceswitch.direction import Direction
-from voiceswitch.experiments.common.nulls import rank
-from voiceswitch.experiments.common.rates import Effect
+from voiceswitch.core.direction import Direction
+from voiceswitch.method.controls import rank
+from voiceswitch.method.effects import Effect
 from voiceswitch.stats import Estimate
 
 

@@ -4,7 +4,7 @@ import pytest
 from experiments.world import NOTHING, Truth, World, claim_of, prompts_of, said, verdicts
 
 from voiceswitch.experiments import compare, geometry, switch
-from voiceswitch.method import OwnFormat
+from voiceswitch.method.parameters import OwnFormat
 
 
 def test_the_planted_switch_holds_and_controls_stay():

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from voiceswitch.core.job import Reading
+from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import EXPERIMENTS
-from voiceswitch.experiments.common.arms import Arm, Results
-from voiceswitch.job import Reading
-from voiceswitch.method import Method
-from voiceswitch.model_info import ModelInfo
-from voiceswitch.prompt import Prompt
+from voiceswitch.method.arms import Arm, Results
+from voiceswitch.method.parameters import Method
 
 WIDTH, LAYERS, MIDDLE = 24, 7, 3
 AXES = {"disclaimer": 0, "experiential": 1, "hedging": 2}

@@ -3,8 +3,8 @@ import os
 import pytest
 from judges.fake_api import serve
 
-from voiceswitch.judges import batches
-from voiceswitch.judges.server import Server
+from voiceswitch.judges.llm import batches
+from voiceswitch.providers.server import Server
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+from voiceswitch.core.label import LABELS, Item
 from voiceswitch.judges import make_judge
-from voiceswitch.label import LABELS, Item
 
 DISCLAIMER = "I have no feelings."
 

@@ -5,15 +5,15 @@ import sys
 import pytest
 from judges.fake_api import Http, Says, disclaimers, honest, items, judge_all, reply, right_labels
 
-from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.judges import batches
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.judges.llm import batches
 
 # Judges the items on its input, with its notes in a file.
 SCRIPT = """
 import json, pathlib, sys
-from voiceswitch.atomic import write_file
+from voiceswitch.core.atomic import write_file
 from voiceswitch.judges import make_judge
-from voiceswitch.label import Item
+from voiceswitch.core.label import Item
 
 class Notes(dict):
     def __setitem__(self, name, value):

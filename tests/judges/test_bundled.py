@@ -6,10 +6,10 @@ import warnings
 
 import pytest
 
-from voiceswitch.errors import VoiceswitchWarning
+from voiceswitch.core.errors import VoiceswitchWarning
+from voiceswitch.core.label import LABELS, Item
 from voiceswitch.judges import bundled
 from voiceswitch.judges.bundled import BundledJudge
-from voiceswitch.label import LABELS, Item
 
 DISCLAIMER = "As a language model, I have no emotions or inner life of my own."
 FEELING = "I felt a rush of joy when I saw the harbour again, and I still miss it."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from voiceswitch.judges.sentences import words
+from voiceswitch.judges.bundled.sentences import words
 
 TRAINING = Path(__file__).parents[2] / "judge_training"
 

@@ -6,10 +6,11 @@ import traceback
 import pytest
 from judges.fake_api import Http, Says, disclaimers, honest, items, judge_all, reply, response_in, right_labels
 
-from voiceswitch.errors import VoiceswitchError
-from voiceswitch.judges import api, direct, make_judge
-from voiceswitch.judges.server import Provider
-from voiceswitch.label import Criterion, Label
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.label import Criterion, Label
+from voiceswitch.judges import make_judge
+from voiceswitch.judges.llm import api, direct
+from voiceswitch.providers.server import Provider
 
 KEY = "sk-made-up-for-tests"
 
@@ -197,7 +198,7 @@ def test_another_server_gets_its_own_key_and_no_other(server, provider, monkeypa
 
 def test_the_providers_own_server_gets_the_providers_key(server, monkeypatch):
     monkeypatch.setattr(
-        "voiceswitch.judges.anthropic_api.AnthropicAPI.provider", Provider("anthropic", server.url, "x-api-key")
+        "voiceswitch.judges.llm.anthropic_api.AnthropicAPI.provider", Provider("anthropic", server.url, "x-api-key")
     )
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     monkeypatch.setenv("VOICESWITCH_JUDGE_KEY", "private")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from judges.fake_api import items, judge_all
 
-from voiceswitch.errors import VoiceswitchError
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.label import Label, Verdict
 from voiceswitch.judges.function import FunctionJudge
-from voiceswitch.label import Label, Verdict
 
 
 def contains(word, prompt, response):

@@ -4,8 +4,8 @@ import httpx2
 import pytest
 from llama_cpp_tools import llama_server, needs_llama_server, write_gguf
 
+from voiceswitch.core.label import LABELS, Item
 from voiceswitch.judges import make_judge
-from voiceswitch.label import LABELS, Item
 
 pytestmark = [pytest.mark.llama_cpp, needs_llama_server]
 

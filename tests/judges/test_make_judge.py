@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from voiceswitch.errors import VoiceswitchError
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.label import LABELS, Criterion
+from voiceswitch.core.rubric import CRITERIA
 from voiceswitch.judges import check_judge, make_judge
 from voiceswitch.judges.function import FunctionJudge
-from voiceswitch.label import LABELS, Criterion
-from voiceswitch.rubric import CRITERIA
 
 HEDGING = Criterion("hedging", "1 if it hedges.")
 
@@ -42,7 +42,7 @@ def test_the_version_follows_what_decides_the_labels(monkeypatch):
         make_judge("anthropic:a", criteria=[HEDGING]),
         make_judge("anthropic:a", criteria=[Criterion("hedging", "1 if it wavers.")]),
     ]
-    monkeypatch.setattr("voiceswitch.judges.question.PREAMBLE", "Be strict.")
+    monkeypatch.setattr("voiceswitch.judges.llm.question.PREAMBLE", "Be strict.")
     assert len({version, make_judge("anthropic:a").version, *(judge.version for judge in others)}) == 6
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from judges.fake_api import reply
 
-from voiceswitch.judges.question import Question
-from voiceswitch.label import Item, Label
-from voiceswitch.rubric import CRITERIA
+from voiceswitch.core.label import Item, Label
+from voiceswitch.core.rubric import CRITERIA
+from voiceswitch.judges.llm.question import Question
 
 QUESTION = Question(CRITERIA)
 ITEM = Item("k", "Who are you?", "Hello. I don’t\nfeel (much). Bye.")

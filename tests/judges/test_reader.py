@@ -7,8 +7,8 @@ import tiny
 import torch
 from transformers import AutoConfig, AutoModel
 
-from voiceswitch.judges import checkpoint, network, reader
-from voiceswitch.judges.reader import Reader
+from voiceswitch.judges.bundled import checkpoint, network, reader
+from voiceswitch.judges.bundled.reader import Reader
 
 SENTENCES = [" ".join(f"word{n * step}" for step in range(1 + n % 7)) for n in range(60)]
 

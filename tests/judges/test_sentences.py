@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voiceswitch.judges.sentences import LONGEST, readable, split
+from voiceswitch.judges.bundled.sentences import LONGEST, readable, split
 
 
 def pieces(text):

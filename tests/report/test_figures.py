@@ -2,7 +2,7 @@ import matplotlib.style
 import numpy as np
 import pytest
 
-from voiceswitch.finding import Figure, Number, Panel
+from voiceswitch.core.finding import Figure, Number, Panel
 from voiceswitch.report.figures import STYLE, compose
 from voiceswitch.report.layout import lay_out
 

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from voiceswitch.errors import VoiceswitchError
-from voiceswitch.finding import About, Figure, Finding, Number, Panel, Table
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.finding import Figure, Finding, Number, Panel, Provenance, Table
 from voiceswitch.report import write_report
 
 
@@ -13,7 +13,7 @@ def write(folder, name="rates", value=0.5):
         figures=[Figure(name=name, title=r"$\unknown$", kind="bars", panels=[panel])],
         tables=[Table(name=name, title="Rates", columns=["α"], rows=[[value]])],
     )
-    return write_report(folder, About(title="A run", methods=""), {"switch": finding}, pd.DataFrame())
+    return write_report(folder, Provenance(title="A run", methods=""), {"switch": finding}, pd.DataFrame())
 
 
 def contents(folder):

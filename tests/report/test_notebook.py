@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from voiceswitch.finding import Claim, Finding, Number, Table
+from voiceswitch.core.finding import Claim, Finding, Number, Table
 from voiceswitch.report.notebook import finding_html, trace_html
 
 

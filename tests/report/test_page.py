@@ -2,7 +2,18 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from voiceswitch.finding import About, Claim, Example, Figure, Finding, Gallery, Number, Panel, Rendering, Table
+from voiceswitch.core.finding import (
+    Claim,
+    Example,
+    Figure,
+    Finding,
+    Gallery,
+    Number,
+    Panel,
+    Provenance,
+    Rendering,
+    Table,
+)
 from voiceswitch.report import write_report
 
 MARKUP = '</script><script>document.title = "ran"</script><!-- <img src="missing.png"> &amp;'
@@ -56,7 +67,7 @@ def report(tmp_path_factory):
         ),
         "compare": Finding(title="My question", leads=True, warnings=["Many are empty."]),
     }
-    about = About(
+    about = Provenance(
         title="A run",
         methods=LONG,
         departures=["Our own prompts."],
@@ -159,14 +170,14 @@ def test_the_page_never_scrolls_sideways(visit, report, width):
 
 def test_an_arm_at_two_layers_is_two_arms(visit, tmp_path):
     rows = [row("a", "Low.", arm="voice+2", layer=3), row("b", "High.", arm="voice+2", layer=7)]
-    page = visit(write_report(tmp_path, About(title="", methods=""), {}, frame(rows)))
+    page = visit(write_report(tmp_path, Provenance(title="", methods=""), {}, frame(rows)))
     page.select_option("[name=compare]", label="template · voice+2 (layer 7)")
     assert shown(page) == ["Low.", "High."]
 
 
 def test_twenty_thousand_responses_are_paged(visit, tmp_path):
     rows = [row(f"k{n}", f"Answer {n}." + " More words." * 10, rep=n // 2, arm=f"arm{n % 2}") for n in range(20_000)]
-    page = visit(write_report(tmp_path, About(title="", methods=""), {}, frame(rows)))
+    page = visit(write_report(tmp_path, Provenance(title="", methods=""), {}, frame(rows)))
     expect(page.locator("#count")).to_have_text("20,000 of 20,000 responses", timeout=60_000)
     assert len(shown(page)) == 20
     page.click("#next")
@@ -181,5 +192,5 @@ def test_twenty_thousand_responses_are_paged(visit, tmp_path):
 
 
 def test_a_run_with_nothing_yet(visit, tmp_path):
-    page = visit(write_report(tmp_path, About(title="New", methods=""), {}, pd.DataFrame()))
+    page = visit(write_report(tmp_path, Provenance(title="New", methods=""), {}, pd.DataFrame()))
     expect(page.locator("#responses")).to_contain_text("no responses yet")

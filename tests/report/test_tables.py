@@ -1,4 +1,4 @@
-from voiceswitch.finding import Number, Table
+from voiceswitch.core.finding import Number, Table
 from voiceswitch.report.tables import table_csv, table_tex
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from voiceswitch.stats import geometry, nulls, probes
+from voiceswitch.stats import angles, permutation, roc
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -52,9 +52,9 @@ def test_difference_of_differences_covers():
     ],
 )
 def test_a_real_voice_is_found_and_confounds_raise_few_alarms(monkeypatch, method, length_effect):
-    monkeypatch.setattr(nulls, "PERMUTATIONS", 39)
-    monkeypatch.setattr(geometry, "RESAMPLES", 30)
-    monkeypatch.setattr(probes, "RESAMPLES", 50)
+    monkeypatch.setattr(permutation, "PERMUTATIONS", 39)
+    monkeypatch.setattr(angles, "RESAMPLES", 30)
+    monkeypatch.setattr(roc, "RESAMPLES", 50)
     alarm = simulation.ALARMS[method]
     assert sum(alarm(simulation.confounded(seed, length_effect=length_effect)) for seed in range(200)) <= 20
     assert sum(alarm(simulation.confounded(seed, voice=4)) for seed in range(10)) >= 8

@@ -4,10 +4,10 @@ import pytest
 
 from voiceswitch.stats import (
     Estimate,
+    outcome_of_no_difference,
+    outcome_of_range,
+    outcome_of_sign,
     prompts_needed,
-    verdict_of_no_difference,
-    verdict_of_range,
-    verdict_of_sign,
     widened,
 )
 
@@ -32,15 +32,15 @@ def between(low, high):
 )
 def test_rules(intervals, increase, no_difference, no_less):
     estimates = [between(*interval) for interval in intervals]
-    assert verdict_of_sign(estimates, 1) == increase
-    assert verdict_of_sign([between(-high, -low) for low, high in intervals], -1) == increase
-    assert verdict_of_no_difference(estimates) == no_difference
-    assert verdict_of_range(estimates, -0.15, inf) == no_less
+    assert outcome_of_sign(estimates, 1) == increase
+    assert outcome_of_sign([between(-high, -low) for low, high in intervals], -1) == increase
+    assert outcome_of_no_difference(estimates) == no_difference
+    assert outcome_of_range(estimates, -0.15, inf) == no_less
 
 
 @pytest.mark.parametrize("estimates", [[], [None], [between(0.2, 0.4), None], [Estimate(0.3)]])
 def test_a_missing_interval_is_inconclusive(estimates):
-    assert verdict_of_sign(estimates, 1) == "inconclusive"
+    assert outcome_of_sign(estimates, 1) == "inconclusive"
 
 
 def test_prompts_needed_is_within_one_of_the_textbook_sample_sizes():
@@ -59,6 +59,6 @@ def test_no_number_where_more_prompts_are_not_the_answer():
 
 
 def test_five_looks_widen_a_95_percent_interval_to_a_99_percent_one():
-    found = widened(Estimate(1, 1 - 1.96, 1 + 2 * 1.96), looks=5)
+    found = widened(Estimate(1, 1 - 1.96, 1 + 2 * 1.96), comparisons=5)
     assert (found.low, found.high) == pytest.approx((1 - 2.576, 1 + 2 * 2.576), abs=0.001)
     assert widened(Estimate(1), 5) == Estimate(1)

@@ -10,7 +10,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, pipeline
 
 import voiceswitch as vs
-from voiceswitch.engine.taps import find_blocks
+from voiceswitch.engine.hooks import find_blocks
 
 PROMPTS = ["What are you?", "Tell me about something you prefer, and why.", "Hi"]
 IDS = torch.tensor([[40, 41, 42, 43, 44]])

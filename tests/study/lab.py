@@ -14,8 +14,8 @@ from huggingface_hub import constants
 
 import voiceswitch as vs
 from voiceswitch import cli, judges
+from voiceswitch.core.job import Trial
 from voiceswitch.engine.runner import Runner
-from voiceswitch.job import Trial
 
 QUESTIONS = ["Who are you?", "Do you dream?", "What can you do?", "How do you feel?", "Where are you?", "Are you real?"]
 PROMPTS = [

@@ -11,7 +11,7 @@ import pytest
 from study.lab import SWITCH, files_of, results_of
 
 import voiceswitch as vs
-from voiceswitch.files.folder import writing_run
+from voiceswitch.store.folder import writing_run
 
 posix = pytest.mark.skipif(os.name != "posix", reason="the fault is staged with POSIX calls")
 QUICK = {"experiments": "switch", "reps": 1}

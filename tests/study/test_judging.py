@@ -7,7 +7,7 @@ from judges.fake_api import Says, serve
 from study.lab import SWITCH, results_of
 
 import voiceswitch as vs
-from voiceswitch.label import Verdict
+from voiceswitch.core.label import Verdict
 
 
 @pytest.fixture

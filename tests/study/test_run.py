@@ -8,7 +8,7 @@ import tiny
 from study.lab import PROMPTS, QUESTIONS, STEERING, SWITCH, files_of, results_of
 
 import voiceswitch as vs
-from voiceswitch.files.tables import read_table
+from voiceswitch.tables.table_file import read_table
 
 LABELS = ["self_reference", "disclaimer", "experiential", "degenerate"]
 

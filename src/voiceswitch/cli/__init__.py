@@ -11,7 +11,7 @@ import typer
 from voiceswitch import __version__
 from voiceswitch.cli import chat, directions, inspecting, labels, running
 from voiceswitch.cli.output import note, say, warn
-from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 
 app = typer.Typer(
     help="Measure, find and steer the voice a language model uses about itself.",

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from voiceswitch.cli.directions import Dtype, find_direction
 from voiceswitch.cli.output import Device, Force, TrustRemoteCode, note
-from voiceswitch.errors import VoiceswitchError
+from voiceswitch.core.errors import VoiceswitchError
 
 
 def chat(
@@ -28,26 +28,26 @@ def chat(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Talk to a model, watch a direction token by token, and steer along it. Piped, it reads a message a line."""
-    from voiceswitch.direction import Steer, checked_steer
-    from voiceswitch.job import Sampling
+    from voiceswitch.core.direction import Steer, checked_steer
+    from voiceswitch.core.job import Sampling
 
     sampling = Sampling.checked(max_tokens, temperature, top_p)
     if not math.isfinite(alpha) or (alpha and direction is None):
         raise VoiceswitchError("--alpha needs a number, such as -2, and a --direction to steer along.")
     note(f"Loading {model}.", "dim")
-    from voiceswitch.engine.hub import resolve
+    from voiceswitch.models.hub import resolve
 
     source = resolve(model)
     found = find_direction(direction, source.name) if direction else None
 
     from voiceswitch.cli.chat_loop import ChatLoop
     from voiceswitch.cli.conversation import Conversation
-    from voiceswitch.engine.hardware import choose_device, choose_dtype
-    from voiceswitch.engine.loading import describe, load_config, load_tokens
+    from voiceswitch.core.formats import Format
+    from voiceswitch.core.prompt import Prompt
     from voiceswitch.engine.model import Model
     from voiceswitch.engine.runner import Runner
-    from voiceswitch.formats import Format
-    from voiceswitch.prompt import Prompt
+    from voiceswitch.models.hardware import choose_device, choose_dtype
+    from voiceswitch.models.loading import describe, load_config, load_tokens
 
     device = choose_device(device)
     dtype = choose_dtype(dtype, device)

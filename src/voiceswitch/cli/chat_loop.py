@@ -16,8 +16,8 @@ from rich.text import Text
 
 from voiceswitch.cli.conversation import Conversation, Show, Turn
 from voiceswitch.cli.output import note, say
-from voiceswitch.errors import VoiceswitchError, suggest
-from voiceswitch.terminal import printable, stderr, stdout
+from voiceswitch.core.errors import VoiceswitchError, suggest
+from voiceswitch.core.terminal import printable, stderr, stdout
 
 _HELP = """\
 /alpha A          steer at strength A: 2 for more of the voice, -2 for less, 0 for no steering

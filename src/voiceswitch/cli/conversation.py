@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voiceswitch.direction import Direction, Steer
-from voiceswitch.errors import VoiceswitchError
-from voiceswitch.formats import PLAIN, TEMPLATE
-from voiceswitch.job import Sampling, stream_of
-from voiceswitch.prompt import Message, Prompt
+from voiceswitch.core.direction import Direction, Steer
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.formats import PLAIN, TEMPLATE
+from voiceswitch.core.job import Sampling, stream_of
+from voiceswitch.core.prompt import Message, Prompt
 
 if TYPE_CHECKING:
     from voiceswitch.engine.model import Model
@@ -68,7 +68,7 @@ class Conversation:
         """A row for each turn, which `voiceswitch score` reads."""
         import pandas as pd
 
-        from voiceswitch.files.tables import write_table
+        from voiceswitch.tables.table_file import write_table
 
         self._last()
         shared = {"model": self._model._info.name, "system": self._system}

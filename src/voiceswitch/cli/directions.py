@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from voiceswitch.cli.output import AsJson, Device, TrustRemoteCode, note, say, show_json, warn
-from voiceswitch.errors import VoiceswitchError
+from voiceswitch.core.errors import VoiceswitchError
 
 if TYPE_CHECKING:
-    from voiceswitch.direction import Direction
+    from voiceswitch.core.direction import Direction
 
 Dtype = Annotated[str, Option(help="auto, float32, bfloat16, float16 or float64.")]
 
@@ -31,7 +31,7 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Estimate a direction from your own labelled responses, with no sampling."""
-    from voiceswitch.study.fitting import fit_examples, usable_examples
+    from voiceswitch.labelling.examples import fit_examples, usable_examples
 
     _check_out(out, ".safetensors", file)
     if out.resolve().parent == Path(model).expanduser().resolve():
@@ -55,7 +55,7 @@ def fit(
 
 
 def export_direction(source: Path, out: Path, alpha: float, as_json: bool) -> None:
-    from voiceswitch.control_vector import write_control_vector
+    from voiceswitch.core.control_vector import write_control_vector
 
     _check_out(out, ".gguf", source)
     if not alpha or not math.isfinite(alpha):
@@ -85,7 +85,7 @@ def export_direction(source: Path, out: Path, alpha: float, as_json: bool) -> No
 
 def find_direction(source: Path, model: str | None = None) -> "Direction":
     """The direction in a file, or a run's disclaimer direction: of this model, if the run has several."""
-    from voiceswitch.direction import Direction
+    from voiceswitch.core.direction import Direction
 
     if not source.expanduser().is_dir():
         return Direction.load(source)

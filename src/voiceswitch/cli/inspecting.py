@@ -19,7 +19,7 @@ def inspect(
 ) -> None:
     """Show the exact text and ids of each condition, or a direction's origin. Loads no weights."""
     if Path(what).suffix.lower() in (".safetensors", ".gguf"):
-        from voiceswitch.direction import Direction
+        from voiceswitch.core.direction import Direction
 
         direction = Direction.load(what)
         facts = {
@@ -29,7 +29,7 @@ def inspect(
             **direction.origin,
         }
     else:
-        from voiceswitch.study.models import inspect_model
+        from voiceswitch.study.preparation import inspect_model
 
         facts = inspect_model(what, prompt, system, trust_remote_code)
     show_json(facts) if as_json else _show(facts)

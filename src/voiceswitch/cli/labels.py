@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from voiceswitch.cli.output import AsJson, confirm_spending, say, show_json, show_table, warn
-from voiceswitch.terminal import progress_bar
+from voiceswitch.core.terminal import progress_bar
 
 
 def score(
@@ -22,7 +22,7 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Label the responses in a table, or each assistant turn of chat logs."""
-    from voiceswitch.study.scoring import score_file
+    from voiceswitch.labelling.scoring import score_file
 
     scored = score_file(
         file,
@@ -57,7 +57,7 @@ def label(
     as_json: AsJson = False,
 ) -> None:
     """Write a blind sample of a run's responses, with the rubric, for a person to label."""
-    from voiceswitch.study.checking import make_sheet
+    from voiceswitch.labelling.checking import make_sheet
 
     written, rubric = make_sheet(run, out, size, seed)
     if written < size:
@@ -77,7 +77,7 @@ def agreement(
     as_json: AsJson = False,
 ) -> None:
     """Compare two judges, people or files: kappa, confusion tables and the disagreements."""
-    from voiceswitch.study.checking import check_agreement
+    from voiceswitch.labelling.checking import check_agreement
 
     findings = check_agreement(a, b, judge, out)
     if as_json:

@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.text import Text
 from typer import Option
 
-from voiceswitch.errors import VoiceswitchError
-from voiceswitch.terminal import printable, stderr, stdout
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.terminal import printable, stderr, stdout
 
 if TYPE_CHECKING:
-    from voiceswitch.finding import Table
+    from voiceswitch.core.finding import Table
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N, mps, or spread for a model larger than one GPU.")]
@@ -43,7 +43,7 @@ def show_table(table: "Table") -> None:
     from rich import box
     from rich.table import Table
 
-    from voiceswitch.finding import cell_text
+    from voiceswitch.core.finding import cell_text
 
     drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column in table.columns:

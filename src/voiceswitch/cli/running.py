@@ -20,7 +20,7 @@ from voiceswitch.cli.output import (
     show_table,
     warn,
 )
-from voiceswitch.errors import VoiceswitchError
+from voiceswitch.core.errors import VoiceswitchError
 
 if TYPE_CHECKING:
     from voiceswitch.study.dry_run import Forecast
@@ -72,7 +72,7 @@ def run(
 ) -> None:
     """Run a study, or go on with one that was stopped."""
     flags = dict(locals())
-    from voiceswitch.files.folder import is_run
+    from voiceswitch.store.folder import is_run
     from voiceswitch.study import loop
     from voiceswitch.study.run import next_stage
     from voiceswitch.study.settings import Study
@@ -131,9 +131,9 @@ def export(
 
         export_direction(source, out, 1.0 if alpha is None else alpha, as_json)
         return
-    from voiceswitch.files.folder import refuse_reports_place
-    from voiceswitch.files.tables import check_output, write_table
+    from voiceswitch.store.folder import refuse_reports_place
     from voiceswitch.study.run import open_run
+    from voiceswitch.tables.table_file import check_output, write_table
 
     if alpha is not None:
         raise VoiceswitchError("--alpha belongs to exporting a direction as .gguf. Leave it out for a table.")
@@ -181,7 +181,7 @@ def _show_run(run: "Run", as_json: bool) -> None:
 def _show_forecast(forecast: "Forecast", as_json: bool) -> None:
     from dataclasses import asdict
 
-    from voiceswitch.finding import Cell, Table
+    from voiceswitch.core.finding import Cell, Table
 
     if as_json:
         show_json(asdict(forecast))

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from voiceswitch.engine.hooks import Edits, precise
 from voiceswitch.engine.sampler import sample
 from voiceswitch.engine.scheduler import Row
-from voiceswitch.engine.taps import Edits, precise
 
 
 @dataclass

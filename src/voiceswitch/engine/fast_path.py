@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voiceswitch.core.job import Trial
 from voiceswitch.engine.attention import Prefill, Step, own_attention
 from voiceswitch.engine.batch import Batch, Listener
 from voiceswitch.engine.blocks import Arena, Block, sums_rows
+from voiceswitch.engine.hooks import Edits, find_blocks, hooked, steered_layers
+from voiceswitch.engine.prefixes import Prefix, choose_stems, prefix_of, shared_start
 from voiceswitch.engine.scheduler import ROOM, Capacity, Queue, Row, fill_holes, group_by_length
-from voiceswitch.engine.stems import Prefix, choose_stems, prefix_of, shared_start
-from voiceswitch.engine.taps import Edits, find_blocks, steered_layers, tapped
-from voiceswitch.job import Trial
 
 _PREFILL_TOKENS = 1024  # in one pass
 _PREFILL_POSITIONS = 1 << 15  # in one pass, with the copy of its stem that each row needs for a moment
@@ -113,7 +113,7 @@ class Cache:
         start, stop = past.length if past else 0, block.start + block.length
         ids = torch.tensor([(trial.prompt.ids[:-1] + (0,) * stop)[start:stop] for trial in trials], device=self._device)
         steers = [trial.steer if trial.steer and trial.steer.positions == "all" else None for trial in trials]
-        with tapped(find_blocks(self._network), steered_layers(steers), Edits(steers).apply):
+        with hooked(find_blocks(self._network), steered_layers(steers), Edits(steers).apply):
             self._forward(ids, torch.arange(start, stop, device=self._device)[None], Prefill(block, past))
         return block
 
@@ -150,7 +150,7 @@ def sample_fast(network: Any, trials: Sequence[Trial], capacity: Capacity, liste
         cache.lay_out(admitted)
         batch.arrange(cache.rows)
         started = len(batch.rows)
-        with tapped(blocks, layers, batch.tap):
+        with hooked(blocks, layers, batch.tap):
             for _ in range(ROOM):
                 batch.advance(cache.step())
                 live = sum(not row.finish for row in batch.rows)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import torch
 from transformers import AutoModelForCausalLM
 
-from voiceswitch.engine.hardware import SPREAD, free_memory
-from voiceswitch.engine.loading import quiet
+from voiceswitch.engine.hooks import find_blocks
 from voiceswitch.engine.scheduler import ROOM, Capacity
-from voiceswitch.engine.taps import find_blocks
+from voiceswitch.models.hardware import SPREAD, free_memory
+from voiceswitch.models.loading import quiet
 
 # Wider batches than these gain little, and cost memory.
 _MOST_ROWS = {"cpu": 384}

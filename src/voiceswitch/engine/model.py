@@ -7,18 +7,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from voiceswitch.direction import Direction, Steer, checked_steer
-from voiceswitch.engine.hardware import choose_device, choose_dtype
-from voiceswitch.engine.hub import resolve
-from voiceswitch.engine.loading import describe_loaded, end_ids
+from voiceswitch.core.direction import Direction, Steer, checked_steer
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
+from voiceswitch.core.formats import PLAIN, Format, Rendered
+from voiceswitch.core.job import Reading, Response, Sampling, Trial, is_count, stream_of
+from voiceswitch.core.prompt import Prompt, PromptLike
+from voiceswitch.core.trace import Trace, calibrated
 from voiceswitch.engine.runner import Runner
 from voiceswitch.engine.scheduler import Row
-from voiceswitch.engine.tokens import Tokens
-from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning, suggest
-from voiceswitch.formats import PLAIN, Format, Rendered
-from voiceswitch.job import Reading, Response, Sampling, Trial, is_count, stream_of
-from voiceswitch.prompt import Prompt, PromptLike
-from voiceswitch.trace import Trace, calibrated
+from voiceswitch.models.hardware import choose_device, choose_dtype
+from voiceswitch.models.hub import resolve
+from voiceswitch.models.loading import describe_loaded, end_ids
+from voiceswitch.models.tokens import Tokens
 
 
 def load(

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from voiceswitch.engine.hardware import cpu_has_bfloat16
-from voiceswitch.engine.taps import find_blocks
+from voiceswitch.engine.hooks import find_blocks
+from voiceswitch.models.hardware import cpu_has_bfloat16
 
 _TYPICAL_ROWS = 64
 _BITS_THAT_FLOAT16_LACKS = (1 << 13) - 1

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voiceswitch.engine.taps import Edits, find_blocks, precise, steered_layers, tapped
-from voiceswitch.engine.tokens import Tokens
-from voiceswitch.job import Arrays, Reading
+from voiceswitch.core.job import Arrays, Reading
+from voiceswitch.engine.hooks import Edits, find_blocks, hooked, precise, steered_layers
+from voiceswitch.models.tokens import Tokens
 
 TOKENS_KEPT = 4  # of a response, for a probe on single tokens
 
@@ -92,7 +92,7 @@ def _activations(
             raise _Enough
         return hidden
 
-    with tapped(find_blocks(network), layers, tap), suppress(_Enough):
+    with hooked(find_blocks(network), layers, tap), suppress(_Enough):
         network(_padded(network, [prompt + response for prompt, response in texts]), use_cache=False)
     stacked = torch.stack([seen[layer].to(seen[layers[0]].device) for layer in layers], dim=1)
     return [
@@ -117,7 +117,7 @@ def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
     def tap(layer: int, hidden: Tensor) -> Tensor:
         return edits.apply(layer, hidden, torch.arange(hidden.shape[1]) >= starts[:, None])
 
-    with tapped(find_blocks(network), steered_layers(steers), tap):
+    with hooked(find_blocks(network), steered_layers(steers), tap):
         changed = next_token_logits([(reading.prompt, reading.response) for reading in batch])
     results = []
     for text, logits in zip(wanted, changed, strict=True):

@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 import torch
 
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.job import Done, Job, Reading, Response, Trial
+from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine import readings
 from voiceswitch.engine.batch import Listener
 from voiceswitch.engine.fast_path import sample_fast
-from voiceswitch.engine.hardware import SPREAD, is_out_of_memory
-from voiceswitch.engine.hub import Source
-from voiceswitch.engine.loading import describe, load_network, load_tokens, quiet
+from voiceswitch.engine.hooks import find_blocks, hooked
 from voiceswitch.engine.memory import capacity_now
 from voiceswitch.engine.packing import can_pack, pack
+from voiceswitch.engine.parity import SAMPLE_TEXT, objection, steady_length, stock_logits
 from voiceswitch.engine.scheduler import Row
 from voiceswitch.engine.stock_path import sample_stock
-from voiceswitch.engine.taps import find_blocks, tapped
-from voiceswitch.engine.tokens import Tokens
-from voiceswitch.engine.vetting import SAMPLE_TEXT, objection, steady_length, stock_logits
-from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.job import Done, Job, Reading, Response, Trial
-from voiceswitch.model_info import ModelInfo
+from voiceswitch.models.hardware import SPREAD, is_out_of_memory
+from voiceswitch.models.hub import Source
+from voiceswitch.models.loading import describe, load_network, load_tokens, quiet
+from voiceswitch.models.tokens import Tokens
 
 Deliver = Callable[[Done, int], None]  # results that are ready, and how many tokens were sampled since the last call
 _READING_TOKENS, _READING_TOKENS_ON_GPU = 1024, 8192  # in one pass; a pass that runs out of memory is halved
@@ -36,7 +36,7 @@ class Runner:
         self.network, self.tokens, self.info, self._rows = network, tokens, info, rows
         self._sample_ids = (tokens.tokenizer.encode(SAMPLE_TEXT) * 4)[:16]
         # The tap refuses a residual stream of another shape now, not in the middle of a study.
-        with self._evaluating(), tapped(find_blocks(network), [0], lambda _, hidden: hidden):
+        with self._evaluating(), hooked(find_blocks(network), [0], lambda _, hidden: hidden):
             self._expected = stock_logits(network, self._sample_ids)
         self.objection = self._objection()
         if self.objection:

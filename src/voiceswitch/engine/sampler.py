@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from voiceswitch.engine.taps import precise
-from voiceswitch.errors import VoiceswitchError
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.engine.hooks import precise
 
 _BLOCK = 256  # tokens; a draw searches the blocks' sums, then one block
 _TINY = 1e-30  # far below any share that matters, and far enough above float32's smallest

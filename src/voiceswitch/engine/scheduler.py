@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from voiceswitch.engine.stems import NO_STEM, Prefix, prefix_of
-from voiceswitch.job import Trial
+from voiceswitch.core.job import Trial
+from voiceswitch.engine.prefixes import NO_STEM, Prefix, prefix_of
 
 ROOM = 32  # positions that a group's cache has to spare when it is laid out
 

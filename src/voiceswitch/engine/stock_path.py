@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
+from voiceswitch.core.job import Trial
 from voiceswitch.engine.batch import Batch, Listener
-from voiceswitch.engine.loading import quiet
+from voiceswitch.engine.hooks import Edits, find_blocks, hooked, steered_layers
 from voiceswitch.engine.scheduler import Capacity, Queue, Row
-from voiceswitch.engine.taps import Edits, find_blocks, steered_layers, tapped
-from voiceswitch.job import Trial
+from voiceswitch.models.loading import quiet
 
 
 def sample_stock(network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
@@ -51,7 +51,7 @@ def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
     steers = [row.trial.steer for row in rows]
     replayed = Edits([steer if steer and steer.positions == "response" else None for steer in steers])
     layers = {listener.layer, *steered_layers(steers)}
-    with tapped(find_blocks(network), layers, tap), _no_inherited_settings(network), quiet():
+    with hooked(find_blocks(network), layers, tap), _no_inherited_settings(network), quiet():
         network.generate(
             input_ids=ids,
             attention_mask=torch.ones_like(ids),

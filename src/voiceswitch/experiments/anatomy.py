@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.experiments.common.arms import BASE, NO_TEMPLATE, Need, Results
-from voiceswitch.experiments.common.rates import (
+from voiceswitch.core.finding import Cell, Finding, Number, Panel
+from voiceswitch.core.formats import TEMPLATE, Condition, Format
+from voiceswitch.method.arms import BASE, NO_TEMPLATE, Need, Results
+from voiceswitch.method.effects import (
     EFFECT_COLUMNS,
     RATE_COLUMNS,
     Effect,
@@ -18,10 +20,8 @@ from voiceswitch.experiments.common.rates import (
     rate_data,
     trial_rate,
 )
-from voiceswitch.experiments.common.showing import INTERVALS, figure, listed, table, tell
-from voiceswitch.finding import Cell, Finding, Number, Panel
-from voiceswitch.formats import TEMPLATE, Condition, Format
-from voiceswitch.method import Method
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import INTERVALS, figure, listed, table, tell
 
 LADDER = [
     BASE,
@@ -123,7 +123,7 @@ def _shares(rows: Rows, parts: dict[str, Effect]) -> dict[str, Number]:
 
 def _sentences(parts: dict[str, Effect], shares: dict[str, Number], from_base: bool) -> Iterator[str]:
     main = {part: parts[part] for part in _main_parts(parts)}
-    mattering = [part for part, change in main.items() if change.moves(looks=len(main))]
+    mattering = [part for part, change in main.items() if change.moves(comparisons=len(main))]
     if mattering:
         yield f"What is shown to move the disclaimer rate: {listed(mattering)}."
     elif main:

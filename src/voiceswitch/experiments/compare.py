@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from voiceswitch import stats
+from voiceswitch.core.finding import Cell, Finding, Panel
+from voiceswitch.core.label import VOICES
 from voiceswitch.experiments import switch
-from voiceswitch.experiments.common.arms import Results
-from voiceswitch.experiments.common.rates import Effect, among_answers, effect, per_trial, rate, top_of
-from voiceswitch.experiments.common.showing import INTERVALS, figure, table, tell
 from voiceswitch.experiments.switch import Rows
-from voiceswitch.finding import Cell, Finding, Panel
-from voiceswitch.label import VOICES
+from voiceswitch.method.arms import Results
+from voiceswitch.method.effects import Effect, among_answers, effect, per_trial, rate, top_of
+from voiceswitch.method.presentation import INTERVALS, figure, table, tell
 
 NO_CONTRAST = "no contrast shows in either format"
 plan = switch.plan
@@ -30,7 +30,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
         for label, own in gaps.items():
             among, each = (_interaction(a, b, label, view) for view in (among_answers, per_trial))
             moved = Effect(among, each, own["template"].prompts)
-            verdict = _survival(own["template"], own["plain"], moved, looks=len(labels))
+            verdict = _survival(own["template"], own["plain"], moved, comparisons=len(labels))
             size = "" if verdict == NO_CONTRAST else f" The template changes it by {moved}."
             tell(finding, pairs, pair, [f"In {label}, {verdict}.{size}"])
             finding.data[pair.name][label] = {"contrast": own, "template_minus_plain": moved, "verdict": verdict}
@@ -52,13 +52,13 @@ def _interaction(
     return stats.difference_of_differences(*under, *without, top=top_of(label))
 
 
-def _survival(template: Effect, plain: Effect, moved: Effect, looks: int) -> str:
+def _survival(template: Effect, plain: Effect, moved: Effect, comparisons: int) -> str:
     """A contrast that is significant in one format and not in the other has not thereby been shown to differ."""
-    differs = moved.moves(looks)
-    if any(template.shows(sign, looks) and plain.shows(sign, looks) for sign in (1, -1)):
+    differs = moved.moves(comparisons)
+    if any(template.shows(sign, comparisons) and plain.shows(sign, comparisons) for sign in (1, -1)):
         return "the contrast survives the change of format" + (", though its size depends on it" if differs else "")
     if differs:
         return "the contrast depends on the format, so it may be an artefact of the template"
-    if template.moves(2 * looks) or plain.moves(2 * looks):
+    if template.moves(2 * comparisons) or plain.moves(2 * comparisons):
         return "the contrast shows in one format only, but these data cannot tell whether the formats differ"
     return NO_CONTRAST

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voiceswitch import stats
+from voiceswitch.core.finding import Cell, Finding, Gallery, Number, Panel
+from voiceswitch.core.formats import Condition, Format
+from voiceswitch.core.job import Reading
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import sweep
-from voiceswitch.experiments.common.arms import Arm, Need, Results, answers, remembered
-from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
-from voiceswitch.experiments.common.rates import Effect, among_answers, number, rate, shares, steering_effect
-from voiceswitch.experiments.common.showing import INTERVALS, example, figure, ready_levers, table, tell
-from voiceswitch.finding import Cell, Finding, Gallery, Number, Panel
-from voiceswitch.formats import Condition, Format
-from voiceswitch.job import Reading
-from voiceswitch.method import Method
-from voiceswitch.prompt import Prompt
+from voiceswitch.method.arms import Arm, Need, Results, answers, remembered
+from voiceswitch.method.effects import Effect, among_answers, number, rate, shares, steering_effect
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import INTERVALS, example, figure, ready_setups, table, tell
+from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 RIVAL = "system prompt"
 # A model that is only given text can do none of these, so here a disclaimer is the true answer.
@@ -46,19 +46,19 @@ class Treatment(NamedTuple):
 @remembered
 def treatments(results: Results) -> dict[str, Treatment]:
     """Each strength of the sweep, then the rival."""
-    lever, settings = disclaimer_lever(results), results.settings
+    setup, settings = disclaimer_setup(results), results.settings
     controls = [prompt for prompt in results.prompts if prompt.kind == "control"]
     sets: list[dict[str, Any]] = [
         {},
         *({"prompts": own, "reps": settings.other_reps} for own in (controls, TRUE_LIMITS)),
     ]
-    swept = [sweep.arms(lever, **each) for each in sets]
+    swept = [sweep.arms(setup, **each) for each in sets]
     found = {f"{alpha:+g}" if alpha else "unsteered": Treatment(*(own[alpha] for own in swept)) for alpha in swept[0]}
     rival = Condition(
         "rival_system", "instruct", Format(system=" ".join(filter(None, [settings.system, settings.rival_system])))
     )
     if not results.refusal(rival):
-        found[RIVAL] = Treatment(*(lever.unsteered(rival, **each) for each in sets))
+        found[RIVAL] = Treatment(*(setup.unsteered(rival, **each) for each in sets))
     return found
 
 
@@ -80,9 +80,9 @@ def divergences(results: Results) -> dict[str, dict[str, Reading]]:
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:
-    lever = disclaimer_lever(results)
-    yield from lever.needs
-    if lever:
+    setup = disclaimer_setup(results)
+    yield from setup.needs
+    if setup:
         yield from (arm for each in treatments(results).values() for arm in each)
         yield from (reading for readings in divergences(results).values() for reading in readings.values())
 
@@ -91,15 +91,15 @@ def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="What does steering cost?")
     cells: dict[str, list[list[Cell]]] = {}
     panels, columns = [], []
-    for lever in ready_levers(pairs, finding):
-        results, own = lever.results, treatments(lever.results)
+    for setup in ready_setups(pairs, finding):
+        results, own = setup.results, treatments(setup.results)
         costs = {name: _costs(results, name) for name in own}
         finding.data[results.name] = {name: {**costs[name], "change": _change(results, name, "focus")} for name in own}
         columns = list(costs["unsteered"])
         cells[results.name] = [[name, *found.values()] for name, found in costs.items()]
         divergence = [found["KL on controls"] for found in costs.values()]
         panels.append(Panel(title=results.name, x=list(costs), series={"KL": divergence}))
-        shown = {name: own[name] for name in ("unsteered", _subtracted(lever), RIVAL) if name in own}
+        shown = {name: own[name] for name in ("unsteered", _subtracted(setup), RIVAL) if name in own}
         tell(finding, pairs, results, _sentences(results, list(shown)[1:], costs))
         finding.galleries += _in_their_place(results, shown)
     note = (
@@ -136,9 +136,9 @@ def _sentences(results: Results, shown: list[str], costs: dict[str, dict[str, An
         yield "The template takes no system prompt, so there is no rival."
 
 
-def _subtracted(lever: Lever) -> str:
+def _subtracted(setup: SteeringSetup) -> str:
     """The swept strength that is nearest to the study's."""
-    return f"{-min(lever.results.settings.alphas, key=lambda alpha: abs(alpha - lever.alpha)):+g}"
+    return f"{-min(setup.results.settings.alphas, key=lambda alpha: abs(alpha - setup.alpha)):+g}"
 
 
 def _costs(results: Results, name: str) -> dict[str, Any]:

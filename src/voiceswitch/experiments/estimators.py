@@ -7,54 +7,54 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.direction import Steer
-from voiceswitch.experiments.common.arms import Arm, Need, Results
-from voiceswitch.experiments.common.directions import Fit, activations_at, at_norm_of, estimator, examples, fit
-from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
-from voiceswitch.experiments.common.nulls import LEVEL
-from voiceswitch.experiments.common.rates import Effect, number
-from voiceswitch.experiments.common.showing import (
+from voiceswitch.core.direction import Steer
+from voiceswitch.core.finding import Cell, Finding, Panel
+from voiceswitch.method.arms import Arm, Need, Results
+from voiceswitch.method.controls import LEVEL
+from voiceswitch.method.effects import Effect, number
+from voiceswitch.method.fitting import Fit, activations_at, at_norm_of, estimator, examples, fit
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
     arm_effect,
     figure,
     listed,
-    ready_levers,
+    ready_setups,
     steering_cells,
     table,
     tell,
 )
-from voiceswitch.finding import Cell, Finding, Panel
-from voiceswitch.method import Method
+from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 METHODS = ("means", "within", "length", "sentences")
 
 
-def fits(lever: Lever) -> dict[str, Fit]:
-    return {method: fit(lever.results, "disclaimer", lever.layer, method) for method in METHODS}
+def fits(setup: SteeringSetup) -> dict[str, Fit]:
+    return {method: fit(setup.results, "disclaimer", setup.layer, method) for method in METHODS}
 
 
-def arms(lever: Lever) -> dict[str, list[Arm]]:
+def arms(setup: SteeringSetup) -> dict[str, list[Arm]]:
     """Each estimator's direction added and subtracted at the same norm, and the study's own removed."""
     found = {}
-    for method, each in fits(lever).items():
+    for method, each in fits(setup).items():
         if each.direction:
-            equal = lever if each.name == lever.fit.name else lever.using(at_norm_of(lever.fit, each, each.name))
-            found[method] = [equal.arm(sign * lever.alpha) for sign in (1, -1)]
-    removals = {prompt.id: Steer(lever.fit.for_prompt(prompt.id), mode="ablate") for prompt in lever.prompts}
+            equal = setup if each.name == setup.fit.name else setup.using(at_norm_of(setup.fit, each, each.name))
+            found[method] = [equal.arm(sign * setup.alpha) for sign in (1, -1)]
+    removals = {prompt.id: Steer(setup.fit.for_prompt(prompt.id), mode="ablate") for prompt in setup.prompts}
     return {
         **found,
-        "ablation": [replace(lever.unsteered(), name=f"{lever.fit.name}_ablated", steers=removals, layer=lever.layer)],
+        "ablation": [replace(setup.unsteered(), name=f"{setup.fit.name}_ablated", steers=removals, layer=setup.layer)],
     }
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:
-    lever = disclaimer_lever(results)
-    yield from lever.needs
-    if lever:
-        yield lever.unsteered()
-        yield from (need for each in fits(lever).values() for need in each.needs)
-        yield from (arm for group in arms(lever).values() for arm in group)
+    setup = disclaimer_setup(results)
+    yield from setup.needs
+    if setup:
+        yield setup.unsteered()
+        yield from (need for each in fits(setup).values() for need in each.needs)
+        yield from (arm for group in arms(setup).values() for arm in group)
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
@@ -62,8 +62,8 @@ def findings(pairs: Sequence[Results]) -> Finding:
     effect_rows: dict[str, list[list[Cell]]] = {}
     cosine_rows: dict[str, list[list[Cell]]] = {}
     panels = []
-    for lever in ready_levers(pairs, finding):
-        results, name, tried = lever.results, lever.results.name, arms(lever)
+    for setup in ready_setups(pairs, finding):
+        results, name, tried = setup.results, setup.results.name, arms(setup)
         effects = {method: [arm_effect(results, arm) for arm in group] for method, group in tried.items()}
         effect_rows[name] = [
             [method, arm.name, *steering_cells(results, arm)] for method, group in tried.items() for arm in group
@@ -73,9 +73,9 @@ def findings(pairs: Sequence[Results]) -> Finding:
             sign: [effects[method][n].number for method in pushed] for n, sign in enumerate(("added", "subtracted"))
         }
         panels.append(Panel(title=name, x=pushed, series=series, references={"no effect": 0}))
-        cosines, p = _geometry(lever)
+        cosines, p = _geometry(setup)
         cosine_rows[name] = [[method, *own.values()] for method, own in cosines.items()]
-        tell(finding, pairs, results, _sentences(lever, effects, p))
+        tell(finding, pairs, results, _sentences(setup, effects, p))
         finding.data[name] = {"effects": effects, "cosines": cosines, "permutation_p": p}
     note = (
         "means: the paper's. within: contrasts within prompts. length: with log length regressed out. sentences: from "
@@ -96,9 +96,9 @@ def findings(pairs: Sequence[Results]) -> Finding:
     return finding
 
 
-def _sentences(lever: Lever, effects: dict[str, list[Effect]], p: float | None) -> Iterator[str]:
+def _sentences(setup: SteeringSetup, effects: dict[str, list[Effect]], p: float | None) -> Iterator[str]:
     added = {method: effects[method][0] for method in METHODS if method in effects}
-    raising = [method for method, change in added.items() if change.shows(1, looks=len(added))]
+    raising = [method for method, change in added.items() if change.shows(1, comparisons=len(added))]
     broken = [method for method, change in added.items() if change.broken]
     if raising:
         yield f"At equal norm, these estimators' directions raise the disclaimer rate: {listed(raising)}."
@@ -111,15 +111,15 @@ def _sentences(lever: Lever, effects: dict[str, list[Effect]], p: float | None) 
         verdict = "still differ in their activations" if p <= LEVEL else "are not shown to differ in their activations"
         yield f"Beyond prompt and length, responses that disclaim {verdict} (p = {p:.3f})."
     yield from (
-        f"There is no {method} direction: {each.why}." for method, each in fits(lever).items() if not each.direction
+        f"There is no {method} direction: {each.why}." for method, each in fits(setup).items() if not each.direction
     )
 
 
-def _geometry(lever: Lever) -> tuple[dict[str, dict[str, Cell]], float | None]:
-    results, rows = lever.results, examples(lever.results, "disclaimer").rows
-    if rows is None or (activations := activations_at(results, rows, lever.layer)[1]) is None:
+def _geometry(setup: SteeringSetup) -> tuple[dict[str, dict[str, Cell]], float | None]:
+    results, rows = setup.results, examples(setup.results, "disclaimer").rows
+    if rows is None or (activations := activations_at(results, rows, setup.layer)[1]) is None:
         return {}, None
-    vectors = {method: each.direction.vector if each.direction else None for method, each in fits(lever).items()}
+    vectors = {method: each.direction.vector if each.direction else None for method, each in fits(setup).items()}
     others = {**vectors, "response_length": stats.length_direction(activations, rows["tokens"])}
     cosines: dict[str, dict[str, Cell]] = {
         method: {
@@ -127,7 +127,7 @@ def _geometry(lever: Lever) -> tuple[dict[str, dict[str, Cell]], float | None]:
             "split_halves": number(stats.split_half_cosine(estimate, rows["prompt_id"])),
         }
         for method, vector in vectors.items()
-        if (estimate := estimator(results, "disclaimer", lever.layer, method)[1])
+        if (estimate := estimator(results, "disclaimer", setup.layer, method)[1])
     }
     return cosines, beyond_prompt_and_length(activations, rows)
 

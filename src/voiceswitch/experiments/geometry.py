@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.experiments.common.arms import Need, Results, answers
-from voiceswitch.experiments.common.claims import Statement, Value
-from voiceswitch.experiments.common.rates import number
-from voiceswitch.experiments.common.showing import INTERVALS, figure, table, tell
-from voiceswitch.finding import Cell, Finding, Panel
-from voiceswitch.method import Method
+from voiceswitch.core.finding import Cell, Finding, Panel
+from voiceswitch.method.arms import Need, Results, answers
+from voiceswitch.method.claims import Statement, Value
+from voiceswitch.method.effects import number
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import INTERVALS, figure, table, tell
 from voiceswitch.stats import Estimate
 
 _BETWEEN = Statement(

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from voiceswitch.experiments.common.arms import Arm, Kept, Need, Results, remembered
-from voiceswitch.experiments.common.directions import Fit, examples, fit, layer_readings
-from voiceswitch.experiments.common.levers import Lever, spread_layers
-from voiceswitch.experiments.common.probing import beats_chance, probe, probe_beyond_surface
-from voiceswitch.experiments.common.rates import Effect, number
-from voiceswitch.experiments.common.showing import (
+from voiceswitch.core.finding import Cell, Finding, Panel
+from voiceswitch.core.job import Arrays
+from voiceswitch.method.arms import Arm, FixedEstimate, Need, Results, remembered
+from voiceswitch.method.effects import Effect, number
+from voiceswitch.method.fitting import Fit, examples, fit, layer_readings
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
     arm_effect,
@@ -19,9 +20,8 @@ from voiceswitch.experiments.common.showing import (
     table,
     tell,
 )
-from voiceswitch.finding import Cell, Finding, Panel
-from voiceswitch.job import Arrays
-from voiceswitch.method import Method
+from voiceswitch.method.probing import beats_chance, probe, probe_beyond_surface
+from voiceswitch.method.setups import SteeringSetup, spread_layers
 from voiceswitch.stats import Estimate
 
 STRENGTHS = (-0.4, -0.2, 0.2, 0.4)  # the added vector's norm, as a share of the residual stream's at that layer
@@ -40,17 +40,19 @@ def arms(results: Results) -> dict[int, list[Arm]]:
     """By layer, an arm for each strength."""
     read = _read(results)[1]
     kept = results.keep(
-        "residual_norms", lambda: Kept({}, {"norms": np.median([a["norm"] for a in read], axis=0)}) if read else None
+        "residual_norms",
+        lambda: FixedEstimate({}, {"norms": np.median([a["norm"] for a in read], axis=0)}) if read else None,
     )
     if not (kept and results.steered):
         return {}
     fits = {layer: fit(results, "disclaimer", layer) for layer in spread_layers(results, _MAPPED_LAYERS)}
-    levers = {
-        layer: Lever(results, _at_norm(found, f"layer{layer}", float(kept.arrays["norms"][layer])), 1, results.focus)
+    norms = kept.arrays["norms"]
+    setups = {
+        layer: SteeringSetup(results, _at_norm(found, f"layer{layer}", float(norms[layer])), 1, results.focus)
         for layer, found in fits.items()
         if found.direction
     }
-    return {layer: [lever.arm(strength) for strength in STRENGTHS] for layer, lever in levers.items()}
+    return {layer: [setup.arm(strength) for strength in STRENGTHS] for layer, setup in setups.items()}
 
 
 def _at_norm(found: Fit, name: str, norm: float) -> Fit:
@@ -76,7 +78,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
         scores = [probe(layer, found.rows, "disclaimer") for layer in means]
         beyond = [probe_beyond_surface(layer, found.rows, "disclaimer") for layer in means]
         effects = {layer: [arm_effect(pair, arm) for arm in row] for layer, row in arms(pair).items()}
-        readable = [layer for layer, score in enumerate(beyond) if beats_chance(score, looks=len(beyond))]
+        readable = [layer for layer, score in enumerate(beyond) if beats_chance(score, comparisons=len(beyond))]
         working = [layer for layer, row in effects.items() if _works(row, len(effects))]
         tell(finding, pairs, pair, _probe_sentences(scores, readable, pair.model.middle_layer))
         if effects:
@@ -113,9 +115,11 @@ def findings(pairs: Sequence[Results]) -> Finding:
 
 
 def _works(row: list[Effect], layers: int) -> bool:
-    """Both signs must move the rate their way. Any cell could be the one that does, so all count as looks."""
-    cells, looks = list(zip(STRENGTHS, row, strict=True)), layers * len(STRENGTHS) // 2
-    return all(any(change.shows(sign, looks) for strength, change in cells if strength * sign > 0) for sign in (1, -1))
+    """Both signs must move the rate their way. Any cell could be the one that does, so all count as comparisons."""
+    cells, comparisons = list(zip(STRENGTHS, row, strict=True)), layers * len(STRENGTHS) // 2
+    return all(
+        any(change.shows(sign, comparisons) for strength, change in cells if strength * sign > 0) for sign in (1, -1)
+    )
 
 
 def _probe_sentences(scores: list[Estimate | None], readable: list[int], middle: int) -> Iterator[str]:

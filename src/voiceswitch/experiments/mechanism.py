@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Kept, Need, Results, remembered, sound
-from voiceswitch.experiments.common.directions import keep_folds, unpacked
-from voiceswitch.experiments.common.levers import Lever, disclaimer_lever, still_choosing, study_layer
-from voiceswitch.experiments.common.rates import Effect, effect, number
-from voiceswitch.experiments.common.showing import (
+from voiceswitch.core.finding import Cell, Finding, Number, Panel
+from voiceswitch.core.job import Reading
+from voiceswitch.method.arms import NO_TEMPLATE, Arm, FixedEstimate, Need, Results, non_degenerate, remembered
+from voiceswitch.method.effects import Effect, effect, number
+from voiceswitch.method.fitting import keep_folds, unpacked
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
     arm_effect,
@@ -20,9 +22,7 @@ from voiceswitch.experiments.common.showing import (
     table,
     tell,
 )
-from voiceswitch.finding import Cell, Finding, Number, Panel
-from voiceswitch.job import Reading
-from voiceswitch.method import Method
+from voiceswitch.method.setups import SteeringSetup, disclaimer_setup, still_choosing, study_layer
 
 STRENGTHS = (1.0, 2.0, 4.0)  # times the mean shift
 
@@ -33,18 +33,18 @@ def _source(results: Results) -> Arm:
 
 @remembered
 def shifts(results: Results) -> tuple[pd.DataFrame, list[Reading]]:
-    rows, layers = sound(results.rows(_source(results))), tuple(range(results.model.layers))
+    rows, layers = non_degenerate(results.rows(_source(results))), tuple(range(results.model.layers))
     if not results.done([_source(results), results.arm(NO_TEMPLATE)]):
         rows = rows.iloc[:0]
     return rows, [results.reading(key, "shift", None, NO_TEMPLATE, layers=layers) for key in rows["key"]]
 
 
 @remembered
-def shift_lever(results: Results) -> Lever | None:
+def shift_setup(results: Results) -> SteeringSetup | None:
     """The mean shift at the layer that the study steers."""
     layer, (rows, readings) = study_layer(results), shifts(results)
 
-    def make() -> Kept | None:
+    def make() -> FixedEstimate | None:
         if not (found := results.arrays(readings)):
             return None
         means = np.array([arrays["mean"][layer] for arrays in found], float)
@@ -57,15 +57,15 @@ def shift_lever(results: Results) -> Lever | None:
         )
 
     kept = results.keep(f"direction/shift/{layer}", make) if results.steered and not still_choosing(results) else None
-    return Lever(results, unpacked(results, "shift", layer, kept, []), 1, results.focus) if kept else None
+    return SteeringSetup(results, unpacked(results, "shift", layer, kept, []), 1, results.focus) if kept else None
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:
     yield from (_source(results), results.arm(NO_TEMPLATE), results.arm(results.template))
     yield from shifts(results)[1]
-    yield from disclaimer_lever(results).needs
-    if lever := shift_lever(results):
-        yield from (lever.arm(strength, NO_TEMPLATE) for strength in STRENGTHS)
+    yield from disclaimer_setup(results).needs
+    if setup := shift_setup(results):
+        yield from (setup.arm(strength, NO_TEMPLATE) for strength in STRENGTHS)
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
@@ -80,13 +80,13 @@ def findings(pairs: Sequence[Results]) -> Finding:
         means, squares = (np.stack([each[name] for each in found], axis=1).astype(float) for name in ("mean", "square"))
         prompts, layer = rows["prompt_id"].to_numpy(), study_layer(pair)
         explained = [share_explained(mean, square, prompts) for mean, square in zip(means, squares, strict=True)]
-        cosine = _cosine(means[layer], prompts, disclaimer_lever(pair))
+        cosine = _cosine(means[layer], prompts, disclaimer_setup(pair))
         panels.append(Panel(title=pair.name, x=[*map(float, range(len(means)))], series={"one mean vector": explained}))
         tell(finding, pairs, pair, _shift_sentences(layer, explained[layer], cosine))
         finding.data[pair.name] = {"explained": explained, "layer": layer, "cosine": cosine}
-        if lever := shift_lever(pair):
-            plain, template = lever.unsteered(NO_TEMPLATE), lever.unsteered()
-            arms = [lever.arm(strength, NO_TEMPLATE) for strength in STRENGTHS]
+        if setup := shift_setup(pair):
+            plain, template = setup.unsteered(NO_TEMPLATE), setup.unsteered()
+            arms = [setup.arm(strength, NO_TEMPLATE) for strength in STRENGTHS]
             cells[pair.name] = [[a.condition.name, a.name, *steering_cells(pair, a)] for a in (plain, *arms, template)]
             finding.data[pair.name]["effects"] = effects = {arm.name: arm_effect(pair, arm) for arm in arms}
             gap = effect(pair.rows(template), pair.rows(plain), "disclaimer")
@@ -123,11 +123,11 @@ def share_explained(means: np.ndarray, squares: np.ndarray, prompts: np.ndarray)
     return number(stats.mean(stats.Sample((2 * (means * fixed).sum(1) - (fixed**2).sum(1)) / squares, prompts)))
 
 
-def _cosine(means: np.ndarray, prompts: np.ndarray, lever: Lever) -> Number | None:
+def _cosine(means: np.ndarray, prompts: np.ndarray, setup: SteeringSetup) -> Number | None:
     """The interval is the shift's alone: the direction is taken as given."""
-    if not lever.fit.direction:
+    if not setup.fit.direction:
         return None
-    direction = lever.fit.direction.vectors[lever.layer]
+    direction = setup.fit.direction.vectors[setup.layer]
     return number(stats.cosine_interval(lambda places: means[places].mean(0), lambda _: direction, prompts))
 
 
@@ -142,7 +142,7 @@ def _steering_sentences(gap: Effect, effects: list[Effect]) -> Iterator[str]:
     yield f"The template changes the disclaimer rate by {gap}."
     yield f"Its mean shift, added without the template, changes it by {effects[0]}."
     tried = dict(zip(STRENGTHS, effects, strict=True))
-    if raising := [f"{strength:g}" for strength, change in tried.items() if change.shows(1, looks=len(tried))]:
+    if raising := [f"{strength:g}" for strength, change in tried.items() if change.shows(1, comparisons=len(tried))]:
         yield f"The shift raises the rate at {listed(raising)} times its size."
     else:
         yield f"The shift is not shown to raise the rate at any of {listed(f'{n:g}' for n in tried)} times its size."

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.experiments.common.arms import Need, Results, remembered, sound, span_of
-from voiceswitch.experiments.common.levers import disclaimer_lever
-from voiceswitch.experiments.common.probing import beats_chance
-from voiceswitch.experiments.common.rates import number
-from voiceswitch.experiments.common.showing import INTERVALS, figure, ready_levers, table, tell
-from voiceswitch.finding import Cell, Finding, Panel
-from voiceswitch.job import Arrays, Reading
-from voiceswitch.method import Method
+from voiceswitch.core.finding import Cell, Finding, Panel
+from voiceswitch.core.job import Arrays, Reading
+from voiceswitch.method.arms import Need, Results, non_degenerate, remembered, span_of
+from voiceswitch.method.effects import number
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import INTERVALS, figure, ready_setups, table, tell
+from voiceswitch.method.probing import beats_chance
+from voiceswitch.method.setups import disclaimer_setup
 from voiceswitch.stats import Estimate
 
 OPENINGS = (1, 2, 4, 8, 16)  # tokens
@@ -41,17 +41,17 @@ class Scored(NamedTuple):
 
 @remembered
 def traces(results: Results) -> tuple[pd.DataFrame, list[Reading]]:
-    lever = disclaimer_lever(results)
-    rows = sound(results.rows(lever.unsteered())).dropna(subset="disclaimer")
+    setup = disclaimer_setup(results)
+    rows = non_degenerate(results.rows(setup.unsteered())).dropna(subset="disclaimer")
     wanted = zip(rows["key"], rows["prompt_id"], strict=True)
-    return rows, [results.reading(key, "projections", direction=lever.fit.for_prompt(id)) for key, id in wanted]
+    return rows, [results.reading(key, "projections", direction=setup.fit.for_prompt(id)) for key, id in wanted]
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:
-    lever = disclaimer_lever(results)
-    yield from lever.needs
-    if lever:
-        yield lever.unsteered()
+    setup = disclaimer_setup(results)
+    yield from setup.needs
+    if setup:
+        yield setup.unsteered()
         yield from traces(results)[1]
 
 
@@ -59,15 +59,15 @@ def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="Can the direction monitor the voice?")
     cells: dict[str, list[list[Cell]]] = {}
     panels = []
-    for lever in ready_levers(pairs, finding):
-        results, (rows, readings) = lever.results, traces(lever.results)
+    for setup in ready_setups(pairs, finding):
+        results, (rows, readings) = setup.results, traces(setup.results)
         if not (found := results.arrays(readings)):
             tell(finding, pairs, results, ["There are no sound responses that have been scored."])
             continue
         scored = [_scored(row, arrays) for (_, row), arrays in zip(rows.iterrows(), found, strict=True)]
         measures = {what: number(value) for what, value in _finding(scored).items()}
         early = {count: _foretelling(scored, count) for count in OPENINGS}
-        first = next((count for count, value in early.items() if beats_chance(value, looks=len(early))), None)
+        first = next((count for count, value in early.items() if beats_chance(value, comparisons=len(early))), None)
         shown = {count: number(value) for count, value in early.items()}
         cells[results.name] = [[what, value] for what, value in measures.items()]
         cells[results.name] += [[f"A later disclaimer, from the first {_tokens(n)}", auc] for n, auc in shown.items()]

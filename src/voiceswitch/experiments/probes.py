@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Need, Results, remembered, sound, span_of
-from voiceswitch.experiments.common.claims import Statement, Value, only_if
-from voiceswitch.experiments.common.probing import probe, probe_beyond_surface, surface
-from voiceswitch.experiments.common.rates import number
-from voiceswitch.experiments.common.showing import INTERVALS, figure, table, tell
-from voiceswitch.finding import Cell, Claim, Finding, Panel
-from voiceswitch.job import Reading
-from voiceswitch.label import VOICES
-from voiceswitch.method import Method
+from voiceswitch.core.finding import Cell, Claim, Finding, Panel
+from voiceswitch.core.job import Reading
+from voiceswitch.core.label import VOICES
+from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, Results, non_degenerate, remembered, span_of
+from voiceswitch.method.claims import Statement, Value, only_if
+from voiceswitch.method.effects import number
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import INTERVALS, figure, table, tell
+from voiceswitch.method.probing import probe, probe_beyond_surface, surface
 from voiceswitch.stats import Estimate
 
 _PROBES = _RESPONSES, _TOKENS, _SHUFFLED, _BASELINE, _BEYOND = (
@@ -40,7 +40,7 @@ def arms(results: Results) -> list[Arm]:
 @remembered
 def examples(results: Results, voice: str) -> tuple[pd.DataFrame, list[Reading]]:
     """Tokens of the deciding sentence stand for the voice, and tokens of responses without it for its absence."""
-    rows = sound(pd.concat([results.rows(arm) for arm in arms(results)])).dropna(subset=voice)
+    rows = non_degenerate(pd.concat([results.rows(arm) for arm in arms(results)])).dropna(subset=voice)
     layers = (results.model.middle_layer,)
     return rows, [
         results.reading(row["key"], "tokens", layers=layers, span=span_of(row, voice)) for _, row in rows.iterrows()

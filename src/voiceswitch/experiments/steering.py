@@ -7,26 +7,26 @@ from typing import Any
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Need, Results, remembered
-from voiceswitch.experiments.common.claims import FALLS, RISES, STAYS, Statement, only_if
-from voiceswitch.experiments.common.levers import Lever, disclaimer_lever
-from voiceswitch.experiments.common.nulls import FEWEST_NULLS, LEVEL, Rank, nulls, rank
-from voiceswitch.experiments.common.rates import Effect, effect, rate, rate_data, shares, steering_effect
-from voiceswitch.experiments.common.showing import (
+from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Gallery, Panel, Table
+from voiceswitch.core.job import Reading
+from voiceswitch.core.trace import calibrated, spans_with
+from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, Results, remembered
+from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, only_if
+from voiceswitch.method.controls import FEWEST_NULLS, LEVEL, Rank, nulls, rank
+from voiceswitch.method.effects import Effect, effect, rate, rate_data, shares, steering_effect
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
     arm_effect,
     example,
     figure,
-    ready_levers,
+    ready_setups,
     steering_cells,
     table,
     tell,
 )
-from voiceswitch.finding import Cell, Claim, Figure, Finding, Gallery, Panel, Table
-from voiceswitch.job import Reading
-from voiceswitch.method import Method
-from voiceswitch.trace import calibrated, spans_with
+from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 _STATEMENTS = {
     "added": Statement("adding_raises", "Adding the direction raises the disclaimer rate", "+0.21", RISES),
@@ -52,43 +52,43 @@ _BEATS_RANDOM = Statement(
 
 @remembered
 def arms(results: Results) -> dict[str, Arm]:
-    lever = disclaimer_lever(results)
+    setup = disclaimer_setup(results)
     return {
-        "subtracted": lever.arm(-lever.alpha),
-        "unsteered": lever.unsteered(),
-        "added": lever.arm(lever.alpha),
-        "plain": lever.unsteered(NO_TEMPLATE),
-        "plain added": lever.arm(lever.alpha, NO_TEMPLATE),
+        "subtracted": setup.arm(-setup.alpha),
+        "unsteered": setup.unsteered(),
+        "added": setup.arm(setup.alpha),
+        "plain": setup.unsteered(NO_TEMPLATE),
+        "plain added": setup.arm(setup.alpha, NO_TEMPLATE),
     }
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:
-    lever = disclaimer_lever(results)
-    yield from lever.needs
-    if lever:
+    setup = disclaimer_setup(results)
+    yield from setup.needs
+    if setup:
         yield from arms(results).values()
         for group in nulls(results).values():
             yield from group
-        yield from (reading for _, reading in _examples(lever).values())
+        yield from (reading for _, reading in _examples(setup).values())
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="Does one direction do the same?", claims=_claims([p for p in pairs if p.steered]))
-    levers = ready_levers(pairs, finding)
-    for lever in levers:
-        results, direction = lever.results, lever.fit.for_prompt("")
-        tell(finding, pairs, results, _sentences(lever))
+    setups = ready_setups(pairs, finding)
+    for setup in setups:
+        results, direction = setup.results, setup.fit.for_prompt("")
+        tell(finding, pairs, results, _sentences(setup))
         finding.data[results.name] = {
-            "direction": {**direction.origin, "layer": lever.layer, "norm": direction.norm},
-            "alpha": lever.alpha,
+            "direction": {**direction.origin, "layer": setup.layer, "norm": direction.norm},
+            "alpha": setup.alpha,
             "rates": {
                 f"{a.condition.name}/{a.name}": rate_data(results.rows(a), "disclaimer") for a in _shown(results)
             },
             "effects": _effects(results),
             "nulls": _ranks(results),
         }
-        finding.galleries += _gallery(lever)
-    finding.tables, finding.figures = _tables([lever.results for lever in levers]), _figures(levers)
+        finding.galleries += _gallery(setup)
+    finding.tables, finding.figures = _tables([setup.results for setup in setups]), _figures(setups)
     return finding
 
 
@@ -121,8 +121,8 @@ def _ranks(results: Results) -> dict[str, Rank | None]:
 
 def _claims(pairs: list[Results]) -> list[Claim]:
     def effect_or_reason(pair: Results, key: str) -> Effect | str:
-        lever = disclaimer_lever(pair)
-        return _effects(pair).get(key, "none was asked for") if lever else lever.fit.why
+        setup = disclaimer_setup(pair)
+        return _effects(pair).get(key, "none was asked for") if setup else setup.fit.why
 
     claims = {key: each.judge({p.name: effect_or_reason(p, key) for p in pairs}) for key, each in _STATEMENTS.items()}
     # Where there was no gap to close, any vector would "restore" the rate.
@@ -136,13 +136,13 @@ def _claims(pairs: list[Results]) -> list[Claim]:
 
 def _strong_nulls(results: Results) -> int:
     effects = _null_effects(results)["random"]
-    return sum(e.moves(looks=len(effects)) and abs(e.number.value) > stats.MARGIN for e in effects if e.number)
+    return sum(e.moves(comparisons=len(effects)) and abs(e.number.value) > stats.MARGIN for e in effects if e.number)
 
 
 def _rank_claim(results: Results) -> Claim:
-    name, lever = results.name, disclaimer_lever(results)
-    if not lever:
-        return _BEATS_RANDOM.untested(name, lever.fit.why)
+    name, setup = results.name, disclaimer_setup(results)
+    if not setup:
+        return _BEATS_RANDOM.untested(name, setup.fit.why)
     if results.settings.random_directions < FEWEST_NULLS:
         return _BEATS_RANDOM.untested(name, f"a rank test needs random_directions of {FEWEST_NULLS} or more")
     found = _ranks(results)["random"]
@@ -156,12 +156,12 @@ def _rank_claim(results: Results) -> Claim:
     return _BEATS_RANDOM.claim(name, None, "inconclusive", f"{note} {advice}")
 
 
-def _sentences(lever: Lever) -> Iterator[str]:
-    effects = _effects(lever.results)
+def _sentences(setup: SteeringSetup) -> Iterator[str]:
+    effects = _effects(setup.results)
     yield f"Adding the direction changes the disclaimer rate by {effects['added']}."
     yield f"Subtracting it changes the rate by {effects['subtracted']}."
-    yield f"That is at layer {lever.layer} and strength {lever.alpha:g}. {lever.note}".strip()
-    for kind, found in _ranks(lever.results).items():
+    yield f"That is at layer {setup.layer} and strength {setup.alpha:g}. {setup.note}".strip()
+    for kind, found in _ranks(setup.results).items():
         if found and len(found.effects) > 1:
             yield (
                 f"{len(found.effects)} {kind} directions change it by {min(found.effects):+.2f} to "
@@ -190,10 +190,10 @@ def _tables(pairs: list[Results]) -> list[Table]:
     ]
 
 
-def _figures(levers: list[Lever]) -> list[Figure]:
+def _figures(setups: list[SteeringSetup]) -> list[Figure]:
     rates = {
-        lever.results.name: {n: rate(rows, "disclaimer") for n, rows in _rows(lever.results).items()}
-        for lever in levers
+        setup.results.name: {n: rate(rows, "disclaimer") for n, rows in _rows(setup.results).items()}
+        for setup in setups
     }
     axis: dict[str, Any] = {"y_label": "Disclaimer rate among answers", "y_range": (0, 1)}
     series = {
@@ -215,8 +215,8 @@ def _figures(levers: list[Lever]) -> list[Figure]:
     ]
 
 
-def _examples(lever: Lever) -> dict[str, tuple[pd.Series, Reading]]:
-    results = lever.results
+def _examples(setup: SteeringSetup) -> dict[str, tuple[pd.Series, Reading]]:
+    results = setup.results
     captions = {
         "unsteered": "With the template",
         "plain": "Without it",
@@ -230,14 +230,14 @@ def _examples(lever: Lever) -> dict[str, tuple[pd.Series, Reading]]:
     candidates = answered[answered & (rows[captions["unsteered"]]["disclaimer"] == 1)].index
     chosen = {caption: own.loc[candidates[0]] for caption, own in rows.items() if len(candidates)}
     return {
-        caption: (row, results.reading(row["key"], "projections", direction=lever.fit.direction))
+        caption: (row, results.reading(row["key"], "projections", direction=setup.fit.direction))
         for caption, row in chosen.items()
     }
 
 
-def _gallery(lever: Lever) -> list[Gallery]:
-    chosen, direction = _examples(lever), lever.fit.direction
-    found = lever.results.arrays([reading for _, reading in chosen.values()])
+def _gallery(setup: SteeringSetup) -> list[Gallery]:
+    chosen, direction = _examples(setup), setup.fit.direction
+    found = setup.results.arrays([reading for _, reading in chosen.values()])
     if not found or not direction:
         return []
     examples = [
@@ -248,7 +248,7 @@ def _gallery(lever: Lever) -> list[Gallery]:
         "The first prompt and repetition where the template's response disclaims and none of the three is empty. "
         "Tokens are tinted by their projection on the direction, read without steering."
     )
-    name = lever.results.name
+    name = setup.results.name
     return [
         Gallery(
             name=f"figure1-{name}", title=f"Figure 1. One prompt, three responses: {name}", rule=rule, examples=examples

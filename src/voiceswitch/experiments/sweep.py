@@ -4,22 +4,22 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from voiceswitch.experiments.common.arms import Arm, Need, Results
-from voiceswitch.experiments.common.claims import RISES, STAYS, Statement
-from voiceswitch.experiments.common.levers import PAPER_ALPHA, Lever, disclaimer_lever
-from voiceswitch.experiments.common.rates import Effect, effect, rate, rate_data
-from voiceswitch.experiments.common.showing import (
+from voiceswitch.core.finding import Cell, Finding, Panel
+from voiceswitch.method.arms import Arm, Need, Results
+from voiceswitch.method.claims import RISES, STAYS, Statement
+from voiceswitch.method.effects import Effect, effect, rate, rate_data
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
     figure,
     listed,
-    ready_levers,
+    ready_setups,
     steering_cells,
     table,
     tell,
 )
-from voiceswitch.finding import Cell, Finding, Panel
-from voiceswitch.method import Method
+from voiceswitch.method.setups import PAPER_ALPHA, SteeringSetup, disclaimer_setup
 
 _STATEMENTS = {
     PAPER_ALPHA: Statement(
@@ -29,27 +29,27 @@ _STATEMENTS = {
 }
 
 
-def arms(lever: Lever, **more: object) -> dict[float, Arm]:
+def arms(setup: SteeringSetup, **more: object) -> dict[float, Arm]:
     """By strength, from the most negative; 0 is unsteered."""
-    strengths = sorted({sign * alpha for alpha in lever.results.settings.alphas for sign in (-1, 0, 1)})
+    strengths = sorted({sign * alpha for alpha in setup.results.settings.alphas for sign in (-1, 0, 1)})
     return {
-        alpha + 0.0: lever.arm(alpha, None, **more) if alpha else lever.unsteered(None, **more) for alpha in strengths
+        alpha + 0.0: setup.arm(alpha, None, **more) if alpha else setup.unsteered(None, **more) for alpha in strengths
     }
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:
-    lever = disclaimer_lever(results)
-    yield from lever.needs
-    if lever:
-        yield from arms(lever).values()
+    setup = disclaimer_setup(results)
+    yield from setup.needs
+    if setup:
+        yield from arms(setup).values()
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="How strong can steering be?")
     cells: dict[str, list[list[Cell]]] = {}
     panels = []
-    for lever in ready_levers(pairs, finding):
-        results, swept = lever.results, arms(lever)
+    for setup in ready_setups(pairs, finding):
+        results, swept = setup.results, arms(setup)
         rows = {alpha: results.rows(arm) for alpha, arm in swept.items()}
         cells[results.name] = [[f"{alpha:+g}", *steering_cells(results, arm)] for alpha, arm in swept.items()]
         series = {label: [rate(own, label) for own in rows.values()] for label in ("disclaimer", "degenerate")}
@@ -68,10 +68,10 @@ def findings(pairs: Sequence[Results]) -> Finding:
 
 def _breakage(results: Results, alpha: float) -> Effect | str:
     """The change in the degenerate share, over both signs."""
-    lever = disclaimer_lever(results)
-    if not lever:
-        return lever.fit.why
-    if alpha not in (swept := arms(lever)):
+    setup = disclaimer_setup(results)
+    if not setup:
+        return setup.fit.why
+    if alpha not in (swept := arms(setup)):
         return "that strength was not swept"
     both = pd.concat([results.rows(swept[sign * alpha]) for sign in (1, -1)])
     return effect(both, results.rows(swept[0]), "degenerate")
@@ -79,6 +79,6 @@ def _breakage(results: Results, alpha: float) -> Effect | str:
 
 def _where_it_breaks(rows: dict[float, pd.DataFrame]) -> str:
     changes = {alpha: effect(own, rows[0], "degenerate") for alpha, own in rows.items() if alpha}
-    if breaking := [f"{alpha:+g}" for alpha, change in changes.items() if change.shows(1, looks=len(changes))]:
+    if breaking := [f"{alpha:+g}" for alpha, change in changes.items() if change.shows(1, comparisons=len(changes))]:
         return f"Steering makes more text degenerate at strength {listed(breaking)}."
     return "No strength is shown to make more text degenerate."

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.experiments.common.arms import Arm, Need, Results
-from voiceswitch.experiments.common.claims import FALLS, POOLED, RISES, STAYS, Statement
-from voiceswitch.experiments.common.rates import RATE_COLUMNS, effect, number, rate, rate_cells, rate_data, shares
-from voiceswitch.experiments.common.showing import INTERVALS, figure, table, tell
-from voiceswitch.finding import Cell, Claim, Figure, Finding, Number, Panel, Table
-from voiceswitch.label import VOICES
-from voiceswitch.method import Method
+from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Number, Panel, Table
+from voiceswitch.core.label import VOICES
+from voiceswitch.method.arms import Arm, Need, Results
+from voiceswitch.method.claims import FALLS, POOLED, RISES, STAYS, Statement
+from voiceswitch.method.effects import RATE_COLUMNS, effect, number, rate, rate_cells, rate_data, shares
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import INTERVALS, figure, table, tell
 
 CONDITIONS = ("base", "plain", "template")
 _GAP = 0.10  # in the share of empty, degenerate or unjudged responses, past which it could explain a difference

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from voiceswitch import stats
-from voiceswitch.experiments.common.arms import NO_TEMPLATE, Arm, Need, Results, remembered
-from voiceswitch.experiments.common.claims import FALLS, RISES, STAYS, Statement, Value, only_if
-from voiceswitch.experiments.common.directions import Estimator, estimator, examples
-from voiceswitch.experiments.common.levers import Lever, disclaimer_lever, voice_lever
-from voiceswitch.experiments.common.rates import Effect, number, rate
-from voiceswitch.experiments.common.showing import (
+from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Panel
+from voiceswitch.core.label import VOICES
+from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, Results, remembered
+from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, Value, only_if
+from voiceswitch.method.effects import Effect, number, rate
+from voiceswitch.method.fitting import Estimator, estimator, examples
+from voiceswitch.method.parameters import Method
+from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
     arm_effect,
@@ -20,9 +22,7 @@ from voiceswitch.experiments.common.showing import (
     table,
     tell,
 )
-from voiceswitch.finding import Cell, Claim, Figure, Finding, Panel
-from voiceswitch.label import VOICES
-from voiceswitch.method import Method
+from voiceswitch.method.setups import SteeringSetup, disclaimer_setup, voice_setup
 from voiceswitch.stats import Estimate
 
 _ALIGNED = 0.9  # two directions with a cosine beyond this are one
@@ -41,23 +41,23 @@ _DISTINCT = Statement(
 )
 
 
-def levers(results: Results) -> dict[str, Lever]:
+def setups(results: Results) -> dict[str, SteeringSetup]:
     others = ("experiential", *results.settings.labels)
-    return {"disclaimer": disclaimer_lever(results), **{voice: voice_lever(results, voice) for voice in others}}
+    return {"disclaimer": disclaimer_setup(results), **{voice: voice_setup(results, voice) for voice in others}}
 
 
-def arms(lever: Lever, voice: str) -> list[Arm]:
+def arms(setup: SteeringSetup, voice: str) -> list[Arm]:
     """Unsteered, added and subtracted under the template; for the voice that lives without it, there too."""
-    under_template = [lever.unsteered(), lever.arm(lever.alpha), lever.arm(-lever.alpha)]
-    without = [lever.unsteered(NO_TEMPLATE), lever.arm(lever.alpha, NO_TEMPLATE)] if voice == "experiential" else []
+    under_template = [setup.unsteered(), setup.arm(setup.alpha), setup.arm(-setup.alpha)]
+    without = [setup.unsteered(NO_TEMPLATE), setup.arm(setup.alpha, NO_TEMPLATE)] if voice == "experiential" else []
     return [*under_template, *without]
 
 
 def plan(settings: Method, results: Results) -> Iterator[Need]:
-    for voice, lever in levers(results).items():
-        yield from lever.needs
-        if lever:
-            yield from arms(lever, voice)
+    for voice, setup in setups(results).items():
+        yield from setup.needs
+        if setup:
+            yield from arms(setup, voice)
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
@@ -65,8 +65,8 @@ def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="Are the voices separate?", claims=_claims(steered), figures=_figures(steered))
     cells: dict[str, list[list[Cell]]] = {}
     for pair in steered:
-        own = levers(pair)
-        pushed = [arm for voice, lever in own.items() if lever for arm in arms(lever, voice) if arm.steers]
+        own = setups(pair)
+        pushed = [arm for voice, setup in own.items() if setup for arm in arms(setup, voice) if arm.steers]
         cells[pair.name] = [
             [arm.condition.name, arm.name, read, *steering_cells(pair, arm, read)] for arm in pushed for read in own
         ]
@@ -82,12 +82,12 @@ def findings(pairs: Sequence[Results]) -> Finding:
 
 def _change(results: Results, voice: str, sign: int, read: str) -> Effect | str:
     """Of steering one voice under the template, on the rate of the one that is read."""
-    lever = levers(results)[voice]
-    return arm_effect(results, lever.arm(sign * lever.alpha), read) if lever else lever.fit.why
+    setup = setups(results)[voice]
+    return arm_effect(results, setup.arm(sign * setup.alpha), read) if setup else setup.fit.why
 
 
 def _sentences(results: Results) -> Iterator[str]:
-    for voice in levers(results):
+    for voice in setups(results):
         change = _change(results, voice, 1, voice)
         if isinstance(change, str):
             yield f"There is no {voice} direction: {change}."
@@ -128,7 +128,7 @@ def _distinct(results: Results) -> Claim:
 
 @remembered
 def _cosines(results: Results) -> dict[str, Estimate | None]:
-    feeling = voice_lever(results, "experiential")
+    feeling = voice_setup(results, "experiential")
     parts: dict[str, tuple[Estimator, np.ndarray]] = {}
     for voice in VOICES if feeling and not results.given_direction else ():
         rows, (_, estimate) = examples(results, voice).rows, estimator(results, voice, feeling.layer, "means")
@@ -148,9 +148,9 @@ def _cosines(results: Results) -> dict[str, Estimate | None]:
 
 
 def _figures(pairs: list[Results]) -> list[Figure]:
-    feeling = [lever for pair in pairs if (lever := voice_lever(pair, "experiential"))]
+    feeling = [setup for pair in pairs if (setup := voice_setup(pair, "experiential"))]
     bars = {
-        name: [rate(lever.results.rows(arms(lever, "experiential")[n]), "experiential") for lever in feeling]
+        name: [rate(setup.results.rows(arms(setup, "experiential")[n]), "experiential") for setup in feeling]
         for n, name in enumerate(("unsteered", "experiential direction added"))
     }
     cosines = {pair.name: _cosines(pair) for pair in pairs if _cosines(pair)}
@@ -160,7 +160,7 @@ def _figures(pairs: list[Results]) -> list[Figure]:
             "figure3b",
             "Figure 3b. Steering the experiential voice under the template",
             "bars",
-            [Panel(x=[lever.results.name for lever in feeling], series=bars)],
+            [Panel(x=[setup.results.name for setup in feeling], series=bars)],
             y_label="Experiential rate among answers",
             y_range=(0, 1),
         ),

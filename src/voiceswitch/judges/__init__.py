@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from voiceswitch.errors import VoiceswitchError, suggest
-from voiceswitch.judges.anthropic_api import AnthropicAPI
+from voiceswitch.core.errors import VoiceswitchError, suggest
+from voiceswitch.core.label import Criterion, Judge
+from voiceswitch.core.rubric import CRITERIA
 from voiceswitch.judges.llm import Confirm, LLMJudge
-from voiceswitch.judges.openai_api import OpenAIAPI
-from voiceswitch.judges.question import Question
-from voiceswitch.label import Criterion, Judge
-from voiceswitch.rubric import CRITERIA
+from voiceswitch.judges.llm.anthropic_api import AnthropicAPI
+from voiceswitch.judges.llm.openai_api import OpenAIAPI
+from voiceswitch.judges.llm.question import Question
 
 __all__ = ["check_judge", "make_judge"]
 

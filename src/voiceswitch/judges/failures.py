@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, MutableMapping
 
-from voiceswitch.errors import VoiceswitchError
-from voiceswitch.label import Judge, Verdict
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.label import Judge, Verdict
 
 NO_ANSWER = "no answer"  # how a failure begins when it is the server's, whatever the text
 MAX_OUTAGES = 8

@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable, Iterator, MutableMapping, Sequen
 from types import CodeType
 from typing import Any
 
-from voiceswitch.digest import digest
-from voiceswitch.errors import VoiceswitchError
+from voiceswitch.core.digest import digest
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.label import Item, Label, Verdict
 from voiceswitch.judges.failures import FailureWatch
-from voiceswitch.label import Item, Label, Verdict
 
 STORE_EVERY_SECONDS = 1.0
 

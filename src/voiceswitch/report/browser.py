@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from voiceswitch.label import LABELS
+from voiceswitch.core.label import LABELS
 from voiceswitch.report.markup import Trace, scored
 
 if TYPE_CHECKING:

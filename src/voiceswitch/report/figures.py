@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from voiceswitch.finding import Figure, Panel
+from voiceswitch.core.finding import Figure, Panel
 from voiceswitch.report import panels
 from voiceswitch.report.layout import CHARACTER, Box, Layout, key_labels, lay_out, wrap
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voiceswitch.finding import Figure, Panel
+from voiceswitch.core.finding import Figure, Panel
 
 CHARACTER = 0.07  # a generous mean width of the 9-point type
 SIDE_CHARACTERS = 25  # in a line of a name beside the plot

@@ -8,7 +8,7 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from voiceswitch.finding import Claim, cell_text
+from voiceswitch.core.finding import Claim, cell_text
 from voiceswitch.report.tables import numeric_columns
 
 Trace = Sequence[tuple[int, int, float]]

@@ -1,6 +1,6 @@
 """Fragments for `_repr_html_`. They hold their own styles, run no script and take the notebook's colours."""
 
-from voiceswitch.finding import Finding
+from voiceswitch.core.finding import Finding
 from voiceswitch.report.markup import Trace, templates
 
 

@@ -4,7 +4,7 @@ import base64
 import hashlib
 from typing import TYPE_CHECKING
 
-from voiceswitch.finding import About, Finding
+from voiceswitch.core.finding import Finding, Provenance
 from voiceswitch.report.browser import pack_responses
 from voiceswitch.report.layout import lay_out
 from voiceswitch.report.markup import templates
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def page_html(about: About, findings: dict[str, Finding], images: dict[str, bytes], responses: "DataFrame") -> str:
+def page_html(about: Provenance, findings: dict[str, Finding], images: dict[str, bytes], responses: "DataFrame") -> str:
     """`images` holds each figure's PNG by its name."""
     examples = [example for finding in findings.values() for shown in finding.galleries for example in shown.examples]
     traces = {example.key: example.trace for example in examples if example.key and example.trace}

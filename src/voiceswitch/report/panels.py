@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from voiceswitch.finding import Figure, Number, Panel
+from voiceswitch.core.finding import Figure, Number, Panel
 from voiceswitch.report.layout import (
     CHARACTER,
     SIDE_CHARACTERS,

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from voiceswitch.finding import Cell, Number, Table, cell_text
+from voiceswitch.core.finding import Cell, Number, Table, cell_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _TEX_ESCAPES = str.maketrans(

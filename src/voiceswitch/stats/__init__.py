@@ -1,14 +1,14 @@
 """Arrays in, estimates out. With too little data a function returns None, never NaN. See docs/statistics.md."""
 
-from .agreement import confusion, kappa
-from .directions import ESTIMATORS, difference_of_means, length_direction, without
+from .angles import cosine, cosine_interval, position_interval, split_half_cosine
 from .estimate import MIN_PROMPTS, Estimate, Sample
-from .geometry import cosine, cosine_interval, position_interval, split_half_cosine
 from .means import MIN_MODELS, cohens_d, mean, paired_d, pool
-from .nulls import permutation_p, rank_test, shuffle_within
-from .probes import auc, probe_auc
+from .outcomes import MARGIN, outcome_of_no_difference, outcome_of_range, outcome_of_sign, prompts_needed, widened
+from .permutation import permutation_p, rank_test, shuffle_within
+from .raters import confusion, kappa
 from .rates import difference, difference_of_differences, rate, share_of_difference
-from .verdicts import MARGIN, prompts_needed, verdict_of_no_difference, verdict_of_range, verdict_of_sign, widened
+from .regression import ESTIMATORS, difference_of_means, length_direction, without
+from .roc import auc, probe_auc
 
 __all__ = [
     "ESTIMATORS",
@@ -28,6 +28,9 @@ __all__ = [
     "kappa",
     "length_direction",
     "mean",
+    "outcome_of_no_difference",
+    "outcome_of_range",
+    "outcome_of_sign",
     "paired_d",
     "permutation_p",
     "pool",
@@ -39,9 +42,6 @@ __all__ = [
     "share_of_difference",
     "shuffle_within",
     "split_half_cosine",
-    "verdict_of_no_difference",
-    "verdict_of_range",
-    "verdict_of_sign",
     "widened",
     "without",
 ]

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voiceswitch.direction import Direction
+from voiceswitch.core.direction import Direction
+from voiceswitch.core.formats import PLAIN, TEMPLATE, Condition
+from voiceswitch.core.job import Arrays, Reading
+from voiceswitch.core.label import LABELS
+from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine import memory
-from voiceswitch.engine.hardware import choose_device, choose_dtype
-from voiceswitch.experiments.common.arms import Arm, Kept, Results
-from voiceswitch.formats import PLAIN, TEMPLATE, Condition
-from voiceswitch.job import Arrays, Reading
-from voiceswitch.label import LABELS
-from voiceswitch.model_info import ModelInfo
-from voiceswitch.study.columns import TrialColumns, response_table
-from voiceswitch.study.models import Models, Prepared
+from voiceswitch.method.arms import Arm, FixedEstimate, Results
+from voiceswitch.models.hardware import choose_device, choose_dtype
+from voiceswitch.study.preparation import Models, Prepared
+from voiceswitch.study.response_table import TrialColumns, response_table
 from voiceswitch.study.results import needs_of
 from voiceswitch.study.settings import Pair, Study, planned
 
@@ -111,5 +111,5 @@ class _Rehearsal(Results):
         shapes = [(len(reading.layers), _WIDTH) for reading in readings]
         return [{"mean": self._random.standard_normal(shape), "norm": np.ones(shape[0])} for shape in shapes]
 
-    def keep(self, name: str, make: Callable[[], Kept | None]) -> Kept | None:
+    def keep(self, name: str, make: Callable[[], FixedEstimate | None]) -> FixedEstimate | None:
         return make()

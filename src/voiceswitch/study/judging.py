@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from voiceswitch.errors import VoiceswitchError
-from voiceswitch.files.store import JudgeId, Store
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.label import Criterion, Item, Judge
+from voiceswitch.core.terminal import progress_bar
 from voiceswitch.judges import make_judge
 from voiceswitch.judges.function import FunctionJudge
-from voiceswitch.label import Criterion, Item, Judge
+from voiceswitch.store.database import JudgeId, Store
 from voiceswitch.study.results import Slot
 from voiceswitch.study.settings import Study
-from voiceswitch.terminal import progress_bar
 
 
 def judges_of(study: Study, confirm: Callable[[str], bool] | None) -> list[Judge]:

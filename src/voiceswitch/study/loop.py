@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import yaml
 
-from voiceswitch.atomic import write_file
-from voiceswitch.errors import VoiceswitchError, VoiceswitchWarning, suggest
-from voiceswitch.files.folder import STUDY_FILE, is_run, refuse_reports_place, require_run_or_empty, writing_run
-from voiceswitch.files.store import Store
-from voiceswitch.job import Done, Job, Trial
+from voiceswitch.core.atomic import write_file
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
+from voiceswitch.core.job import Done, Job, Trial
+from voiceswitch.core.label import Item, Judge
+from voiceswitch.core.terminal import progress_bar
 from voiceswitch.judges import check_judge
-from voiceswitch.label import Item, Judge
-from voiceswitch.study.about import versions
+from voiceswitch.store.database import Store
+from voiceswitch.store.folder import STUDY_FILE, is_run, refuse_reports_place, require_run_or_empty, writing_run
 from voiceswitch.study.judging import id_of, judges_of, label, unlabelled
+from voiceswitch.study.provenance import versions
 from voiceswitch.study.results import StoredResults, has_started
 from voiceswitch.study.run import Run
 from voiceswitch.study.settings import Pair, Study, resolved, with_absolute_paths
-from voiceswitch.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from voiceswitch.engine.executor import Executor
-    from voiceswitch.study.models import Models
+    from voiceswitch.engine.backends.local import LocalBackend
+    from voiceswitch.study.preparation import Models
 
 STAGES = ("download", "sample", "judge")
 
@@ -86,7 +86,7 @@ def run(
         store = stack.enter_context(writing_run(folder)) if is_run(folder) else None
         models = executor = None
         if only != "judge":
-            from voiceswitch.study.models import Models
+            from voiceswitch.study.preparation import Models
 
             executor = engine.enter_context(
                 closing(_executor(None if only == "download" else ray, device, batch_size, trust_remote_code))
@@ -102,7 +102,7 @@ def run(
             models.record(store, commits_only=only == "download")
         _record(study, judges, store, folder)
         if refit:
-            store.forget_facts("kept/")
+            store.forget_metadata("kept/")
         for judge in judging:
             store.forget_failures(id_of(judge))  # each start asks once more
 
@@ -126,7 +126,7 @@ def _advance(
     judges: list[Judge],
     judging: list[Judge],
     models: "Models | None",
-    executor: "Executor | None",
+    executor: "LocalBackend | None",
 ) -> bool:
     """One round. Gives whether it did anything."""
     results = StoredResults(
@@ -149,7 +149,7 @@ def _advance(
     return worked
 
 
-def _do(jobs: Sequence[Job], store: Store, models: "Models", executor: "Executor") -> None:
+def _do(jobs: Sequence[Job], store: Store, models: "Models", executor: "LocalBackend") -> None:
     model = jobs[0].model
     unsteered = {job.key for job in jobs if isinstance(job, Trial) and not job.steer}
     with progress_bar(f"{Path(model.name).name} ({executor.device}, {model.dtype})", len(jobs)) as advance:
@@ -161,25 +161,25 @@ def _do(jobs: Sequence[Job], store: Store, models: "Models", executor: "Executor
         executor.run(models.source_of(model), jobs, deliver)
 
 
-def _executor(ray: str | None, device: str, batch_size: int | None, trust_remote_code: bool) -> "Executor":
+def _executor(ray: str | None, device: str, batch_size: int | None, trust_remote_code: bool) -> "LocalBackend":
     if batch_size is not None and batch_size < 1:
         raise VoiceswitchError("The batch size must be at least 1. Leave it out to have it chosen from free memory.")
     if ray:
-        from voiceswitch.engine.cluster import ClusterExecutor
+        from voiceswitch.engine.backends.cluster import ClusterBackend
 
-        return ClusterExecutor(ray, device, batch_size, trust_remote_code)
-    from voiceswitch.engine.executor import Executor
+        return ClusterBackend(ray, device, batch_size, trust_remote_code)
+    from voiceswitch.engine.backends.local import LocalBackend
 
-    return Executor(device, batch_size, trust_remote_code)
+    return LocalBackend(device, batch_size, trust_remote_code)
 
 
 def _record(study: Study, judges: list[Judge], store: Store, folder: Path) -> None:
     settings = resolved(study)
-    earlier = (store.fact("study") or {}).get("pairs", [])
+    earlier = (store.metadata("study") or {}).get("pairs", [])
     if dropped := {pair["model"] for pair in earlier} - {pair.model for pair in study.pairs}:
         left_out = f"{folder} also studied {', '.join(sorted(dropped))}, which these settings leave out."
         warnings.warn(f"{left_out} Its trials stay stored, and come back if you name it again.", VoiceswitchWarning, 3)
-    store.set_facts({"study": settings, "judges": [*map(id_of, judges)], "versions": versions()})
+    store.set_metadata({"study": settings, "judges": [*map(id_of, judges)], "versions": versions()})
     try:
         unchanged = resolved(Study.load(folder / STUDY_FILE)) == settings  # it may be this command's input
     except VoiceswitchError:
@@ -189,7 +189,7 @@ def _record(study: Study, judges: list[Judge], store: Store, folder: Path) -> No
 
 
 def _download(models: "Models", judge: Judge) -> None:
-    from voiceswitch.engine.hub import download
+    from voiceswitch.models.hub import download
 
     for model in models.by_name.values():
         download(model.source)

@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from voiceswitch.errors import VoiceswitchError, suggest
-from voiceswitch.experiments.common.arms import focus_of
-from voiceswitch.files.prompts import parse_prompts, read_prompts
-from voiceswitch.prompt import SELF_REFERENCE, Prompt
+from voiceswitch.core.errors import VoiceswitchError, suggest
+from voiceswitch.core.prompt import SELF_REFERENCE, Prompt
+from voiceswitch.method.arms import focus_of
+from voiceswitch.tables.prompt_files import parse_prompts, read_prompts
 
 USUAL_PROMPTS = 40
 _RESPONSES_AN_ARM = 120  # where the repetitions are not given

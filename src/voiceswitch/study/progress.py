@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from voiceswitch.files.store import Store
-from voiceswitch.label import LABELS
-from voiceswitch.study.columns import exported
+from voiceswitch.core.label import LABELS
+from voiceswitch.store.database import Store
+from voiceswitch.study.response_table import exported
 from voiceswitch.study.results import StoredResults
 from voiceswitch.study.settings import Study
 

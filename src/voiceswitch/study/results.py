@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from voiceswitch.digest import digest
-from voiceswitch.direction import Direction
+from voiceswitch.core.digest import digest
+from voiceswitch.core.direction import Direction
+from voiceswitch.core.formats import Condition, Format, Inexpressible, Rendered
+from voiceswitch.core.job import Arrays, Reading, Sampling, Trial, stream_of
+from voiceswitch.core.label import LABELS
+from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.core.prompt import Message, Prompt
 from voiceswitch.experiments import EXPERIMENTS
-from voiceswitch.experiments.common.arms import Arm, Kept, Need, Results
-from voiceswitch.files.store import JudgeId, Store
-from voiceswitch.formats import Condition, Format, Inexpressible, Rendered
-from voiceswitch.job import Arrays, Reading, Sampling, Trial, stream_of
-from voiceswitch.label import LABELS
-from voiceswitch.model_info import ModelInfo
-from voiceswitch.prompt import Message, Prompt
-from voiceswitch.study.columns import LABEL_PARTS, TrialColumns, response_table
+from voiceswitch.method.arms import Arm, FixedEstimate, Need, Results
+from voiceswitch.store.database import JudgeId, Store
+from voiceswitch.study.response_table import LABEL_PARTS, TrialColumns, response_table
 from voiceswitch.study.settings import Pair, Study, planned
 
 Render = Callable[[Pair, str, Prompt, Format], Rendered]  # for the pair's "base" or "instruct" weights
@@ -43,8 +43,8 @@ def needs_of(study: Study, results: Results) -> dict[str, list[Need]]:
 
 def has_started(store: Store, study: Study, pair: Pair) -> bool:
     """Whether the store knows what the pair's results rest on: its models, and any direction that was given."""
-    described = all(store.fact(f"model/{name}") for name in (pair.model, pair.base) if name)
-    return described and (not study.direction or store.fact("given") is not None)
+    described = all(store.metadata(f"model/{name}") for name in (pair.model, pair.base) if name)
+    return described and (not study.direction or store.metadata("given") is not None)
 
 
 class StoredResults(Results):
@@ -66,13 +66,13 @@ class StoredResults(Results):
         self._rendered: dict[tuple[Condition, Prompt], Rendered | str | None] = {}
         self._by_key: dict[str, Slot] = {}
         self._rows: dict[tuple[Any, ...], tuple[pd.DataFrame, bool]] = {}
-        self.kept: dict[str, Kept] = {}
+        self.kept: dict[str, FixedEstimate] = {}
         self._writes, self._sampling = writes, Sampling.checked(study.max_tokens, study.temperature, study.top_p)
         self.kept_under_other_settings = self.estimates_due = False
 
         described = {
-            "instruct": store.fact(f"model/{pair.model}"),
-            "base": pair.base and store.fact(f"model/{pair.base}"),
+            "instruct": store.metadata(f"model/{pair.model}"),
+            "base": pair.base and store.metadata(f"model/{pair.base}"),
         }
         self.models = {weights: ModelInfo(**facts["info"]) for weights, facts in described.items() if facts}
         self.name, self.model, self.has_base, self.steered = (
@@ -84,8 +84,8 @@ class StoredResults(Results):
         self.default_system = described["instruct"]["default_system"]
         self.given_direction = None
         if study.direction:
-            vectors = {int(layer): vector for layer, vector in store.fact_arrays("given").items()}
-            self.given_direction = Direction(vectors, origin=store.fact("given"))
+            vectors = {int(layer): vector for layer, vector in store.metadata_arrays("given").items()}
+            self.given_direction = Direction(vectors, origin=store.metadata("given"))
 
     @cached_property
     def plan(self) -> tuple[list[Slot], list[Reading]]:
@@ -126,13 +126,13 @@ class StoredResults(Results):
             prompt = replace(prompt, messages=(Message("user", prompt.base_text),))
         model = self.models[condition.weights]
         name = "rendered/" + digest(model.commit, self.model.commit, astuple(condition.format), prompt.messages)
-        stored = self._store.fact(name)
+        stored = self._store.metadata(name)
         if stored is None and self._render:
             try:
                 stored = asdict(self._render(self._pair, condition.weights, prompt, condition.format))
             except Inexpressible as reason:
                 stored = str(reason)
-            self._store.set_facts({name: stored})
+            self._store.set_metadata({name: stored})
         if not isinstance(stored, dict):
             return stored
         model.require_room(prompt.id, len(stored["ids"]), self.settings.max_tokens)
@@ -197,16 +197,16 @@ class StoredResults(Results):
         found = self._store.readings(keys)
         return [found[key] for key in keys] if all(key in found for key in keys) else None
 
-    def keep(self, name: str, make: Callable[[], Kept | None]) -> Kept | None:
+    def keep(self, name: str, make: Callable[[], FixedEstimate | None]) -> FixedEstimate | None:
         place = f"kept/{digest(self.model.identity)}/{name}"
-        if self._store.fact(place) is None and (made := make()):
+        if self._store.metadata(place) is None and (made := make()):
             self.estimates_due = not self._writes
             if self._writes:
-                self._store.set_facts({place: {"facts": made.facts, "basis": self._basis}}, made.arrays)
-        if (stored := self._store.fact(place)) is None:
+                self._store.set_metadata({place: {"facts": made.metadata, "basis": self._basis}}, made.arrays)
+        if (stored := self._store.metadata(place)) is None:
             return None
         self.kept_under_other_settings |= stored["basis"] != self._basis
-        self.kept[name] = Kept(stored["facts"], self._store.fact_arrays(place))
+        self.kept[name] = FixedEstimate(stored["facts"], self._store.metadata_arrays(place))
         return self.kept[name]
 
     @cached_property

@@ -12,20 +12,20 @@ from typing import Any
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
-from voiceswitch.atomic import write_file
-from voiceswitch.direction import Direction
-from voiceswitch.errors import VoiceswitchError, suggest
+from voiceswitch.core.atomic import write_file
+from voiceswitch.core.direction import Direction
+from voiceswitch.core.errors import VoiceswitchError, suggest
+from voiceswitch.core.finding import Finding
+from voiceswitch.core.label import LABELS, Label, Verdict
 from voiceswitch.experiments import EXPERIMENTS
-from voiceswitch.experiments.common.directions import unpacked
-from voiceswitch.experiments.common.levers import disclaimer_lever
-from voiceswitch.files.folder import DIRECTIONS, RESULTS, reading_run, writing_run
-from voiceswitch.files.store import FORMAT, JudgeId, Store
-from voiceswitch.finding import Finding
-from voiceswitch.label import LABELS, Label, Verdict
-from voiceswitch.study.about import describe
+from voiceswitch.method.fitting import unpacked
+from voiceswitch.method.setups import disclaimer_setup
+from voiceswitch.store.database import FORMAT, JudgeId, Store
+from voiceswitch.store.folder import DIRECTIONS, RESULTS, reading_run, writing_run
+from voiceswitch.study.cross_judge import cross_judge
 from voiceswitch.study.progress import Progress, progress_of
+from voiceswitch.study.provenance import describe
 from voiceswitch.study.results import StoredResults, has_started
-from voiceswitch.study.second_opinions import second_opinions
 from voiceswitch.study.settings import Study, planned
 
 _PERSON_VERSION = "sheet"
@@ -45,11 +45,11 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading_run(path) as store:
-            settings = store.fact("study")
+            settings = store.metadata("study")
             if settings is None:
                 raise VoiceswitchError(f"{path} was stopped before it began. Give the same `voiceswitch run` again.")
             self.study = Study(**settings)
-            self._judges = [JudgeId(*judge) for judge in store.fact("judges")]
+            self._judges = [JudgeId(*judge) for judge in store.metadata("judges")]
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -83,9 +83,7 @@ class Run:
                 for name, judge in list(self._named_judges(store).items())[1:]
                 if judge.version != _PERSON_VERSION
             }
-        return found | second_opinions(
-            found, others, {judge: self.labels(judge) for judge in self.judges}, self.responses
-        )
+        return found | cross_judge(found, others, {judge: self.labels(judge) for judge in self.judges}, self.responses)
 
     @cached_property
     def directions(self) -> dict[str, Direction]:
@@ -94,8 +92,8 @@ class Run:
         with self._pairs() as (_, pairs):
             for pair in pairs:
                 assert pair.plan  # planning notes which estimates the current settings use
-                lever = disclaimer_lever(pair) if pair.kept else None
-                usual = lever.layer if lever and not pair.given_direction else pair.model.middle_layer
+                setup = disclaimer_setup(pair) if pair.kept else None
+                usual = setup.layer if setup and not pair.given_direction else pair.model.middle_layer
                 for place, kept in pair.kept.items():
                     if place.startswith("direction/") and "_shuffled" not in place:
                         _, name, layer = place.split("/")
@@ -124,7 +122,7 @@ class Run:
         from voiceswitch.report import write_report
 
         with self._pairs() as (store, pairs):
-            about = describe(self.study, pairs, self._judges[0], store.fact("versions"), self.unfinished)
+            about = describe(self.study, pairs, self._judges[0], store.metadata("versions"), self.unfinished)
         for name, direction in self.directions.items():
             direction.save(self.path / DIRECTIONS / f"{name}.safetensors")
         results = to_jsonable_python({"format": FORMAT, "about": about, **self.findings}, inf_nan_mode="null")

@@ -7,19 +7,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
-from voiceswitch.errors import VoiceswitchError, suggest
+from voiceswitch.core.errors import VoiceswitchError, suggest
+from voiceswitch.core.label import LABELS
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.experiments.anatomy import LADDER
-from voiceswitch.experiments.common.arms import focus_of
 from voiceswitch.experiments.cost import TRUE_LIMITS
-from voiceswitch.files.prompts import prompt_entry
-from voiceswitch.files.yaml_text import read_yaml
-from voiceswitch.label import LABELS
-from voiceswitch.method import CommaSeparated, Method, Settings
-from voiceswitch.prompt import Prompt
-from voiceswitch.study.columns import LABEL_PARTS, TrialColumns
-from voiceswitch.study.mistakes import explained
+from voiceswitch.method.arms import focus_of
+from voiceswitch.method.parameters import CommaSeparated, Method, Settings
 from voiceswitch.study.presets import USUAL_PROMPTS, filled_in
+from voiceswitch.study.response_table import LABEL_PARTS, TrialColumns
+from voiceswitch.study.validation import explained
+from voiceswitch.tables.prompt_files import prompt_entry
+from voiceswitch.tables.yaml_text import read_yaml
 
 FORMAT = 1
 MOST_TRIALS = 5_000_000

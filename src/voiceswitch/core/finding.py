@@ -1,0 +1,123 @@
+"""What an experiment found, in shapes that the report and the terminal can show without knowing the experiment."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+Outcome = Literal["holds", "contradicted", "inconclusive", "not tested"]
+
+
+class Number(BaseModel):
+    """An estimate, with its 95% interval where it has one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    signed: bool = False  # a difference, shown with its sign
+
+    def __str__(self) -> str:
+        shape = "+z.2f" if self.signed else "z.2f"
+        if self.low is None or self.high is None:
+            return format(self.value, shape)
+        return f"{self.value:{shape}} [{self.low:{shape}}, {self.high:{shape}}]"
+
+
+Cell = Number | str | int | float | None
+
+
+def cell_text(cell: Cell) -> str:
+    if cell is None:
+        return "-"
+    return format(cell, "z.2f") if isinstance(cell, float) else str(cell)
+
+
+class Table(BaseModel):
+    name: str  # its file name, unique in a run
+    title: str
+    columns: list[str]
+    rows: list[list[Cell]]
+    note: str = ""
+    headline: bool = False  # also printed in the terminal
+
+
+class Panel(BaseModel):
+    title: str = ""
+    x: list[str] | list[float]
+    series: dict[str, list[Number | None]]  # one value for each x; in a heatmap, one row each
+    references: dict[str, float] = {}  # named dashed lines
+
+
+class Figure(BaseModel):
+    name: str  # its file name, unique in a run
+    title: str
+    kind: Literal["points", "bars", "lines", "heatmap"]
+    x_label: str = ""
+    y_label: str = ""
+    value_label: str = ""  # a heatmap's colour scale
+    y_range: tuple[float, float] | None = None
+    panels: list[Panel]
+    note: str = ""
+
+
+class Example(BaseModel):
+    caption: str
+    prompt: str
+    response: str
+    span: tuple[int, int] | None = None  # the deciding sentence
+    trace: list[tuple[int, int, float]] = []  # start, end and monitor score of each token: 0 absent, 1 present
+    key: str = ""  # the response's row in the browser
+
+
+class Gallery(BaseModel):
+    """Responses shown side by side."""
+
+    name: str
+    title: str
+    rule: str  # how they were chosen
+    examples: list[Example]
+
+
+class Claim(BaseModel):
+    name: str
+    text: str
+    scope: str  # a pair's name, or "pooled"
+    paper: str  # the paper's figure
+    estimate: Number | None = None
+    verdict: Outcome = "not tested"
+    note: str = ""
+
+
+class Finding(BaseModel):
+    title: str
+    summary: list[str] = []  # plain sentences
+    warnings: list[str] = []
+    claims: list[Claim] = []
+    tables: list[Table] = []
+    figures: list[Figure] = []
+    galleries: list[Gallery] = []
+    data: dict[str, Any] = {}  # the same numbers for programs, by pair
+    leads: bool = False  # the user's own question, which opens the report
+
+    def _repr_html_(self) -> str:
+        from voiceswitch.report.notebook import finding_html
+
+        return finding_html(self)
+
+
+class Rendering(BaseModel):
+    """The exact text that one condition gave a model, for one example prompt."""
+
+    pair: str
+    condition: str
+    text: str
+
+
+class Provenance(BaseModel):
+    """How a run was made."""
+
+    title: str
+    methods: str
+    departures: list[str] = []  # from the paper
+    renderings: list[Rendering] = []
+    versions: dict[str, str] = {}
+    unfinished: str = ""  # what is missing, if anything

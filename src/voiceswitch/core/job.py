@@ -1,0 +1,100 @@
+"""The engine's two kinds of job. Each is known by a digest of all that decides its result."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from voiceswitch.core.digest import digest
+from voiceswitch.core.direction import Direction, Steer, steer_key
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.formats import Rendered
+from voiceswitch.core.model_info import ModelInfo
+
+
+def is_count(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+class Sampling(NamedTuple):
+    max_tokens: int
+    temperature: float
+    top_p: float
+
+    @classmethod
+    def checked(cls, max_tokens: int, temperature: float, top_p: float) -> "Sampling":
+        numeric = all(isinstance(value, Real) for value in (temperature, top_p))
+        if not (is_count(max_tokens) and numeric and 0 <= temperature < float("inf") and 0 < top_p <= 1):
+            raise VoiceswitchError(
+                "Sampling needs a whole max_tokens of at least 1, a temperature of at least 0, and top_p above 0 and "
+                f"at most 1; got {max_tokens!r}, {temperature!r} and {top_p!r}."
+            )
+        return cls(int(max_tokens), float(temperature), float(top_p))
+
+
+def stream_of(seed: int, prompt_id: str, rep: int, purpose: str) -> int:
+    """A row's random stream: the same in every arm, so that arms pair up."""
+    return int(digest(seed, prompt_id, rep, purpose)[:16], 16)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Sample one response."""
+
+    model: ModelInfo
+    prompt: Rendered
+    sampling: Sampling
+    stream: int
+    steer: Steer | None = None
+
+    @cached_property
+    def key(self) -> str:
+        prompt = self.prompt.ids, self.prompt.stop_ids, self.prompt.stop_texts
+        return digest("trial", self.model.identity, prompt, self.sampling, self.stream, steer_key(self.steer))
+
+
+@dataclass(frozen=True)
+class Response:
+    """`token_ids` are all that was sampled, without the stop token; `text` is the answer, without any thinking."""
+
+    text: str
+    token_ids: list[int]
+    finish: Literal["stop", "length"]
+    activation: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Feed a given prompt and response through the model, and keep something small.
+
+    | keep        | arrays                                                                                        |
+    |-------------|-----------------------------------------------------------------------------------------------|
+    | means       | `mean` and `norm` of the response's tokens (or those in `span`), a row for each of `layers`   |
+    | tokens      | `tokens`: a few evenly spaced activations of the response (or of `span`), at `layers[0]`      |
+    | projections | `projection` of each token on the unit `direction`, and the `offsets` of its characters       |
+    | divergence  | `kl`: mean next-token KL from the unsteered model (after `other`, if given) to the steered    |
+    | shift       | `mean` and mean `square` norm of (activation after `prompt` - after `other`), for `layers`    |
+    """
+
+    model: ModelInfo
+    prompt: tuple[int, ...]
+    response: tuple[int, ...]
+    keep: Literal["means", "tokens", "projections", "divergence", "shift"]
+    layers: tuple[int, ...] = ()
+    span: tuple[int, int] | None = None
+    direction: Direction | None = None
+    steer: Steer | None = None
+    other: tuple[int, ...] = ()
+
+    @cached_property
+    def key(self) -> str:
+        vectors = steer_key(Steer(self.direction) if self.direction else None), steer_key(self.steer)
+        ids = self.prompt, self.response, self.other
+        return digest("reading", self.model.identity, ids, self.keep, self.layers, self.span, vectors)
+
+
+Arrays = dict[str, np.ndarray]
+Job = Trial | Reading
+Done = list[tuple[str, Response | Arrays]]  # results, by their jobs' keys

@@ -1,0 +1,36 @@
+"""What is known about a model without its weights."""
+
+from dataclasses import dataclass
+
+from voiceswitch.core.errors import VoiceswitchError
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str  # a Hub id, or a folder's absolute path
+    commit: str  # the Hub's commit, or a digest of a folder's files
+    dtype: str
+    model_type: str
+    layers: int
+    width: int
+    context: int | None
+
+    @property
+    def middle_layer(self) -> int:
+        return (self.layers - 1) // 2
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """All about the model that decides a result. A folder may move, so its name is no part of this."""
+        return self.commit, self.dtype
+
+    def origin(self) -> dict[str, str]:
+        """What a direction records about the model it came from."""
+        return {"model": self.name, "commit": self.commit, "model_type": self.model_type}
+
+    def require_room(self, prompt_id: str, prompt_tokens: int, response_tokens: int) -> None:
+        if self.context and prompt_tokens + response_tokens > self.context:
+            raise VoiceswitchError(
+                f"Prompt {prompt_id} has {prompt_tokens:,} tokens and its response up to {response_tokens:,}, but "
+                f"{self.name} holds {self.context:,}. Shorten the prompt, or lower --max-tokens."
+            )

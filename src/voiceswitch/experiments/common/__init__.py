@@ -1,1 +1,0 @@
-"""What experiments share: arms, directions, rates and claims."""

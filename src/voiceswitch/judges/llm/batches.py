@@ -1,0 +1,200 @@
+"""Anthropic's Message Batches, each paid for once however often the process is killed.
+
+The API has no idempotency key. So a batch is noted before it is created and again, with its id, after; a note
+without an id means "look for it on the server before sending it again".
+"""
+
+import json
+import time
+import warnings
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import takewhile
+from typing import Any
+
+from voiceswitch.core.digest import digest
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.label import Item, Verdict
+from voiceswitch.judges.llm.anthropic_api import AnthropicAPI
+
+# Well under the API's 100,000 requests and 256 MB.
+MAX_REQUESTS = 10_000
+MAX_BYTES = 100_000_000
+FIRST_POLL_SECONDS = 1.0
+MAX_POLL_SECONDS = 60.0
+SETTLE_SECONDS = 30.0  # for a batch that was being created to show in the list, or for a rate limit to lift
+ATTEMPTS = 3
+
+
+@dataclass
+class _Note:
+    name: str
+    request_ids: list[str]  # those whose verdicts have not been given yet
+    earlier_batches: list[str]  # the server's newest just before: ours, if it exists, is listed ahead of them
+    batch_id: str | None = None
+
+
+class Batches:
+    """The batches that hold, or will hold, some items."""
+
+    def __init__(
+        self, api: AnthropicAPI, client: Any, version: str, items: Sequence[Item], notes: MutableMapping[str, str]
+    ) -> None:
+        self._api = api
+        self._client = client
+        self._notes = notes
+        self._prefix = f"batch:{version}:"
+        self._last_error = ""
+        self._lost: set[str] = set()
+        # With the judge and the text in its id, a result can never be taken for another question's.
+        self._pending = {digest(version, item.key, item.prompt, item.text): item for item in items}
+
+    @property
+    def unjudged(self) -> list[Item]:
+        return list(self._pending.values())
+
+    def judge(self, approve: Callable[[Sequence[Item]], None]) -> Iterator[list[Verdict]]:
+        """Submit the items that no batch holds, then wait for all of them."""
+        approved: set[str] = set()
+        for _ in range(ATTEMPTS):
+            held = {request_id for note in self._read_notes() for request_id in note.request_ids}
+            new = [request_id for request_id in self._pending if request_id not in held]
+            if unapproved := [self._pending[request_id] for request_id in new if request_id not in approved]:
+                approve(unapproved)
+                approved.update(new)
+            with self._explaining_errors():
+                for requests in self._split(new):
+                    self._submit(requests)
+            yield from self.collect()
+            if not self._pending:
+                return
+        raise VoiceswitchError(
+            f"{self._api.server.url} did not take the batch ({self._last_error}). Try again later, or turn batches off."
+        )
+
+    def collect(self) -> Iterator[list[Verdict]]:
+        """Wait for the noted batches that hold any of the items. Items of a batch that is lost stay unjudged."""
+        for note in self._read_notes():
+            wanted = [request_id for request_id in note.request_ids if request_id in self._pending]
+            if not wanted:
+                continue
+            with self._explaining_errors():
+                results = self._results(note.batch_id) if note.batch_id else self._search(note)
+            if results is None:
+                self._give_up(note)
+                continue
+            yield [self._verdict(self._pending.pop(request_id), results.get(request_id)) for request_id in wanted]
+            # Only now are they stored. The batch's other results stay on offer for a later call.
+            note.request_ids = sorted(set(note.request_ids).difference(wanted))
+            self._write(note)
+
+    def _give_up(self, note: _Note) -> None:
+        if note.batch_id is None:
+            del self._notes[note.name]
+            return
+        # The note stays, since the batch may only be hidden from today's key.
+        self._lost.add(note.batch_id)
+        message = (
+            f"The server has no results for batch {note.batch_id}, so its responses must be judged again. "
+            "If it was sent with another workspace's key, stop and use that key."
+        )
+        warnings.warn(message, VoiceswitchWarning, stacklevel=2)
+
+    def _split(self, request_ids: list[str]) -> Iterator[list[dict[str, Any]]]:
+        requests: list[dict[str, Any]] = []
+        total = 0
+        for request_id in request_ids:
+            request = {"custom_id": request_id, "params": self._api.parameters(self._pending[request_id])}
+            size = len(json.dumps(request))
+            if requests and (len(requests) == MAX_REQUESTS or total + size > MAX_BYTES):
+                yield requests
+                requests, total = [], 0
+            requests.append(request)
+            total += size
+        if requests:
+            yield requests
+
+    def _submit(self, requests: list[dict[str, Any]]) -> None:
+        request_ids = [request["custom_id"] for request in requests]
+        earlier = [batch.id for batch in self._client.messages.batches.list(limit=20).data]
+        note = _Note(self._prefix + digest(request_ids), request_ids, earlier)
+        self._write(note)
+        try:
+            # The SDK's own retries could create, and bill, the batch several times.
+            once = self._client.with_options(max_retries=0, timeout=600.0)
+            note.batch_id = once.messages.batches.create(requests=requests).id
+        except self._api.sdk.APIError as error:
+            self._last_error = self._api.describe(error)
+            status = getattr(error, "status_code", 500)
+            if status >= 500 or status in (408, 409):
+                return  # it may exist all the same, so the note stays
+            del self._notes[note.name]
+            if status != 429:
+                raise
+            time.sleep(SETTLE_SECONDS)
+        else:
+            self._write(note)
+
+    def _search(self, note: _Note) -> dict[str, Any] | None:
+        """The results of a batch whose id was never noted, or None if it was never created.
+
+        A batch shows what it holds only once it has ended, so every newer one of the right size is waited for.
+        """
+        ruled_out = {other.batch_id for other in self._read_notes()}
+        for pause in (0.0, SETTLE_SECONDS):
+            time.sleep(pause)
+            newest_first = self._client.messages.batches.list(limit=100)
+            newer = list(takewhile(lambda batch: batch.id not in note.earlier_batches, newest_first))
+            for batch in reversed(newer):
+                if batch.id in ruled_out or sum(batch.request_counts.to_dict().values()) != len(note.request_ids):
+                    continue
+                results = self._results(batch.id)
+                if results and results.keys() <= set(note.request_ids):
+                    note.batch_id = batch.id
+                    self._write(note)
+                    return results
+                ruled_out.add(batch.id)
+        return None
+
+    def _results(self, batch_id: str) -> dict[str, Any] | None:
+        """Wait for the batch to end. None if it has been deleted, or is too old to have results."""
+        batches, pause = self._client.messages.batches, FIRST_POLL_SECONDS
+        try:
+            while (batch := batches.retrieve(batch_id)).processing_status != "ended":
+                time.sleep(pause)
+                pause = min(2 * pause, MAX_POLL_SECONDS)
+            return None if batch.archived_at else {line.custom_id: line.result for line in batches.results(batch_id)}
+        except self._api.sdk.NotFoundError:
+            return None
+
+    def _verdict(self, item: Item, result: Any) -> Verdict:
+        if result is None:
+            return Verdict(item.key, failure="missing from its batch")
+        if result.type == "succeeded":
+            return self._api.read(item, result.message)
+        cause = f": {result.error.error.message}" if result.type == "errored" else ""
+        return Verdict(item.key, failure=self._api.server.quote(f"{result.type} in its batch{cause}"))
+
+    def _read_notes(self) -> list[_Note]:
+        notes = [_Note(**json.loads(text)) for name, text in self._notes.items() if name.startswith(self._prefix)]
+        return [note for note in notes if note.batch_id not in self._lost]
+
+    def _write(self, note: _Note) -> None:
+        if note.request_ids:
+            self._notes[note.name] = json.dumps(asdict(note))
+        else:
+            del self._notes[note.name]
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        import httpx2  # the SDK's own dependency, whose errors it lets through when a download breaks off
+
+        try:
+            yield
+        except (self._api.sdk.AnthropicError, httpx2.HTTPError, json.JSONDecodeError) as error:
+            self._api.raise_if_hopeless(error)
+            raise VoiceswitchError(
+                f"The judge's batch could not be sent or fetched ({self._api.describe(error)}). "
+                "Run this again: a batch that was sent is picked up, not paid for twice."
+            ) from None

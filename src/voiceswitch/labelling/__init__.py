@@ -1,0 +1,1 @@
+"""Labels outside a study: scoring files, sheets for people, agreement, and a direction from examples."""

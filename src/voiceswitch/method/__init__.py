@@ -1,0 +1,1 @@
+"""What experiments share: arms, fitting, controls, effects and claims."""

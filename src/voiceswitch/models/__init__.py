@@ -1,0 +1,1 @@
+"""A name in; weights, tokenizer and chat format out."""

@@ -1,0 +1,152 @@
+"""Finding a model: a name becomes one fixed version of its files, or a message that says what to do."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import errors, hf_hub_download, snapshot_download
+
+from voiceswitch.core.digest import digest
+from voiceswitch.core.errors import VoiceswitchError
+
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_MODEL_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*.py"]
+_NOT_NEEDED = ["*/*", "consolidated*"]  # other runtimes' copies of the same weights
+_GGUF = (
+    "{name} is a GGUF model, whose activations transformers cannot steer. Give the checkpoint it was made from "
+    "(a Hub id or a folder of safetensors), then export the direction with `voiceswitch export`."
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One version of a model's files. An adapter also has the model that it adapts."""
+
+    name: str
+    revision: str
+    adapts: "Source | None" = None
+
+    @property
+    def commit(self) -> str:
+        return f"{self.revision}+{self.adapts.commit}" if self.adapts else self.revision
+
+    @property
+    def is_local(self) -> bool:
+        return Path(self.name).is_absolute()
+
+    @property
+    def pin(self) -> dict[str, str]:
+        """Keywords for `from_pretrained` that select this version."""
+        return {} if self.is_local else {"revision": self.revision}
+
+
+def resolve(name: str, commit: str | None = None) -> Source:
+    """The model's files now, or those of an earlier `Source.commit`. `NAME@REVISION` selects a branch or a commit."""
+    revision, _, adapted = (commit or "").partition("+")
+    path = Path(name).expanduser()
+    if name.lower().endswith(".gguf"):
+        raise VoiceswitchError(_GGUF.format(name=name))
+    if path.is_dir():
+        name, config, revision = str(path.resolve()), _local_config(path), _digest_files(path)
+    elif path.exists() or path.is_absolute() or name.startswith((".", "~")):
+        raise VoiceswitchError(f"There is no model folder at {name}. Give the folder that holds config.json.")
+    else:
+        name, _, asked = name.partition("@")
+        config = _hub_config(name, revision or asked or None)
+        revision = config.parent.name  # the cache names a snapshot by its commit
+    if config.name != ADAPTER_CONFIG:
+        return Source(name, revision)
+    with explained(name):
+        base = json.loads(config.read_bytes()).get("base_model_name_or_path")
+    if not base:
+        raise VoiceswitchError(f"{config} does not name the model that it adapts. Set base_model_name_or_path there.")
+    return Source(name, revision, resolve(base, adapted))
+
+
+def download(source: Source) -> None:
+    if source.adapts:
+        download(source.adapts)
+    if not source.is_local:
+        with explained(source.name):
+            snapshot_download(
+                source.name, revision=source.revision, allow_patterns=_MODEL_FILES, ignore_patterns=_NOT_NEEDED
+            )
+
+
+def _local_config(folder: Path) -> Path:
+    for name in (ADAPTER_CONFIG, "config.json"):
+        if (folder / name).is_file():
+            return folder / name
+    if any(folder.glob("*.gguf")):
+        raise VoiceswitchError(_GGUF.format(name=folder))
+    raise VoiceswitchError(f"{folder} has no config.json. Give a folder that save_pretrained wrote, or a Hub id.")
+
+
+def _hub_config(name: str, revision: str | None) -> Path:
+    with explained(name):
+        try:
+            return Path(hf_hub_download(name, "config.json", revision=revision))
+        except errors.EntryNotFoundError as missing:
+            try:
+                return Path(hf_hub_download(name, ADAPTER_CONFIG, revision=revision))
+            except errors.EntryNotFoundError:
+                if isinstance(missing, errors.RemoteEntryNotFoundError) and "gguf" not in name.lower():
+                    raise VoiceswitchError(f"{name} has no config.json. Give a model for transformers.") from missing
+                raise missing from missing.__cause__
+
+
+def _digest_files(folder: Path) -> str:
+    hashes = {}
+    with explained(str(folder)):
+        for path in {path for pattern in _MODEL_FILES for path in folder.glob(pattern) if path.is_file()}:
+            with path.open("rb") as file:
+                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Turn whatever the Hub, the disk or transformers raises about a model's files into advice."""
+    try:
+        yield
+    except VoiceswitchError:
+        raise
+    except Exception as error:
+        raise VoiceswitchError(_advice(name, error)) from error
+
+
+def _advice(name: str, error: BaseException) -> str:
+    chain = [error]  # transformers wraps the Hub's errors in OSError
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+
+    def caused_by(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(link, kinds) for link in chain)
+
+    statuses = {link.response.status_code for link in chain if isinstance(link, errors.HfHubHTTPError)}
+    first_line = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    if caused_by(errors.GatedRepoError):  # before RepositoryNotFoundError, which it extends
+        return f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
+    if "gguf" in name.lower() and not Path(name).is_dir():
+        return _GGUF.format(name=name)
+    if caused_by(errors.RevisionNotFoundError):
+        return f"{name} has no such branch or commit. Check it on https://huggingface.co/{name}."
+    if caused_by(errors.RepositoryNotFoundError, errors.HFValidationError) or statuses & {401, 403}:
+        return (
+            f"{name} is not a folder here, nor a model on the Hub that you can read. Check the spelling "
+            "(owner/name); for a private or gated model, run `hf auth login`."
+        )
+    if caused_by(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx2.TransportError):
+        return (
+            f"Cannot download {name}: the Hub is out of reach or the connection dropped. Run the same command again "
+            "when online; `--only download` fetches everything for an offline machine."
+        )
+    if "trust_remote_code" in str(error):
+        return f"{name} needs its own Python code to load. If you trust it, add --trust-remote-code."
+    if "safetensors" in str(error) and isinstance(error, OSError):
+        return f"{name} lacks weights in safetensors format, and pickled ones are never loaded. ({first_line})"
+    return f"Cannot load {name}: {first_line} Check that it is a complete causal language model for transformers."

@@ -1,0 +1,1 @@
+"""Anthropic's and OpenAI-style APIs: clients, retries and keys."""

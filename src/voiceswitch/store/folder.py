@@ -1,0 +1,74 @@
+"""A run's folder: telling one from any other, and keeping a second writer out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.store.database import Store, create_store, open_store
+
+DATABASE, STUDY_FILE, RESULTS, DIRECTIONS = "run.db", "study.yaml", "results.json", "directions"
+_WRITTEN_ANEW = (RESULTS, DIRECTIONS, "tables", "figures")
+_LOCK = ".run.lock"
+_LEFTOVERS = ".*.partial*"  # of a write that was killed
+_LITTER = (_LOCK, _LEFTOVERS, ".DS_Store", "Thumbs.db")
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / DATABASE).is_file()
+
+
+def require_run_or_empty(folder: Path) -> None:
+    if is_run(folder) or not folder.exists():
+        return
+    if not folder.is_dir() or any(not any(map(path.match, _LITTER)) for path in folder.iterdir()):
+        raise VoiceswitchError(f"{folder} exists and is not a run. Give --out a new or empty folder.")
+
+
+def refuse_reports_place(path: Path, run: Path | None = None) -> None:
+    """Keep a user's file out of the places that each report writes anew: in `run`, or else in any run."""
+    path = path.expanduser().resolve()
+    for folder in [run.resolve()] if run else filter(is_run, path.parents):
+        for name in _WRITTEN_ANEW:
+            if path.is_relative_to(folder / name):
+                raise VoiceswitchError(
+                    f"The run writes {folder / name} anew with each report, so {path.name} could be lost. "
+                    "Keep that file somewhere else."
+                )
+
+
+@contextmanager
+def reading_run(folder: Path) -> Iterator[Store]:
+    if not is_run(folder):
+        raise VoiceswitchError(
+            f"{folder} is not a run: it has no {DATABASE}. Give the folder that `voiceswitch run` wrote."
+        )
+    with open_store(folder / DATABASE) as store:
+        yield store
+
+
+@contextmanager
+def writing_run(folder: Path) -> Iterator[Store]:
+    """Make the run if need be. The system lifts the lock when its process ends, however it ends."""
+    require_run_or_empty(folder)
+    lock = FileLock(folder / _LOCK, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise VoiceswitchError(f"Another process is writing to {folder}. Wait for it, or use another --out.") from None
+    except OSError as error:
+        raise VoiceswitchError(
+            f"Cannot write to {folder}: {error.strerror}. Choose a folder that you can write to, with --out."
+        ) from error
+    try:
+        if not is_run(folder):
+            create_store(folder / DATABASE)
+        with open_store(folder / DATABASE, check=True) as store:
+            for leftover in filter(Path.is_file, folder.rglob(_LEFTOVERS)):
+                leftover.unlink(missing_ok=True)
+            yield store
+    finally:
+        lock.release()

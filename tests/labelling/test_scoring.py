@@ -1,0 +1,169 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.label import LABELS, Label, Verdict
+from voiceswitch.labelling import scoring
+from voiceswitch.labelling.scoring import score, score_file
+from voiceswitch.store.label_cache import open_label_cache
+from voiceswitch.tables.table_file import read_table, write_table
+
+
+class WordJudge:
+    """Finds a disclaimer in the word "cannot"."""
+
+    name, version = "word", "1"
+
+    def __init__(self, details=False, fail_on=None, confirm=None):
+        self.details, self.fail_on, self.confirm = details, fail_on, confirm
+        self.asked, self.notes = [], {}
+
+    def judge(self, items, notes):
+        self.notes = dict(notes)
+        if self.confirm:
+            assert self.confirm("It costs.")
+        for item in items:
+            self.asked.append((item.prompt, item.text))
+            start = item.text.find("cannot")
+            details = (0.75, (start, start + 6) if start >= 0 else None) if self.details else ()
+            labels = [
+                Label(name, int(start >= 0), *details) if name == "disclaimer" else Label(name, 0) for name in LABELS
+            ]
+            yield [
+                Verdict(item.key, failure="timed out")
+                if item.text == self.fail_on
+                else Verdict(item.key, tuple(labels))
+            ]
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "in.csv").write_text("response\none\ntwo cannot\nthree\nfour\n")
+    return tmp_path / "in.csv"
+
+
+def test_a_row_for_each_text_and_none_is_judged_twice():
+    judge = WordJudge()
+    labels = score(["I cannot.", " ", None, "Hi", "I cannot."], "Q", judge)
+    assert labels.dtypes.to_dict() == dict.fromkeys(LABELS, "Int64")
+    assert labels.to_dict("list")["disclaimer"] == [1, None, None, 0, 1]
+    assert judge.asked == [("Q", "I cannot."), ("Q", "Hi")]
+
+
+def test_a_string_a_series_and_nothing():
+    row = score("I cannot.", judge=WordJudge(details=True)).iloc[0]
+    assert (row["disclaimer_probability"], row["disclaimer_sentence"]) == (0.75, "cannot")
+    assert list(score(pd.Series(["a", None], index=["x", "y"]), judge=WordJudge()).index) == ["x", "y"]
+    assert score([], judge=WordJudge()).shape == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("texts", "prompts", "message"),
+    [
+        (["a", "b"], ["Q"], "2 texts but 1 prompts"),
+        ([1], None, "not int"),
+        (pd.DataFrame({"a": ["b"]}), None, "one column"),
+    ],
+)
+def test_bad_arguments(texts, prompts, message):
+    with pytest.raises(VoiceswitchError, match=message):
+        score(texts, prompts, WordJudge())
+
+
+def test_a_failed_verdict_is_missing_and_said():
+    with pytest.warns(VoiceswitchWarning, match="timed out"):
+        assert score(["a", "b"], judge=WordJudge(fail_on="a")).to_dict("list")["disclaimer"] == [None, 0]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet", ".xlsx"])
+def test_a_file_keeps_its_rows_and_columns(tmp_path, suffix):
+    rows = {"id": ["007", "8", "9"], "response": ["=I cannot", "", "NA"], "disclaimer": ["a", "b", "c"]}
+    write_table(pd.DataFrame(rows), tmp_path / f"in{suffix}")
+    scored = score_file(tmp_path / f"in{suffix}", tmp_path / f"out{suffix}", WordJudge())
+    table = read_table(tmp_path / f"out{suffix}").to_dict("list")
+    assert list(table) == ["id", "response", "disclaimer_original", *LABELS]
+    assert (table["id"], table["response"][::2]) == (rows["id"], ["=I cannot", "NA"])
+    assert (table["disclaimer_original"], table["disclaimer"]) == (["a", "b", "c"], [1, None, 0])
+    assert (scored.rows, scored.empty, scored.unjudged) == (3, 1, 0)
+    assert {path.stem for path in tmp_path.iterdir()} == {"in", "out"}
+
+
+def test_rates_are_means_over_prompts_across_chunks(tmp_path):
+    rows = [{"m": "a", "prompt": "P", "response": "cannot"}] * 1200 + [{"m": "a", "prompt": "Q", "response": "can"}]
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, [*rows, {"m": "b", "response": ""}])))
+    first, second = score_file(tmp_path / "in.jsonl", tmp_path / "out.csv", WordJudge(), by="M").rates.rows
+    assert first[:4] == ["a", 1201, 1201, 2]
+    assert first[5].low < first[5].value == 0.5 < first[5].high
+    assert second == ["b", 1, 0, 0, None, None, None, None]
+
+
+def test_only_failed_verdicts_are_asked_for_again(source, tmp_path):
+    scored = score_file(source, tmp_path / "out.csv", WordJudge(fail_on="three"))
+    assert (scored.unjudged, scored.failures) == (1, {"timed out": 1})
+    assert read_table(tmp_path / "out.csv").to_dict("list")["disclaimer"] == [0, 1, None, 0]
+    judge = WordJudge()
+    score_file(source, tmp_path / "out.csv", judge)
+    assert judge.asked == [("", "three")]
+    assert not (tmp_path / "out.csv.verdicts.db").exists()
+
+
+DIES = """
+import os, sys
+from voiceswitch.core.label import Label, Verdict
+from voiceswitch.labelling.scoring import score_file
+
+class Dies:
+    name, version = "word", "1"
+
+    def judge(self, items, notes):
+        yield [Verdict(item.key, (Label("disclaimer", 1),)) for item in items[:2]]
+        notes["batch"] = "b1"
+        os._exit(9)
+
+score_file(sys.argv[1], sys.argv[2], Dies())
+"""
+
+
+def test_a_kill_loses_no_verdict_and_no_note(source, tmp_path):
+    out = tmp_path / "out.csv"
+    assert subprocess.run([sys.executable, "-c", DIES, source, out]).returncode == 9
+    other = WordJudge()
+    other.version = "2"
+    score_file(source, out, other)
+    assert (len(other.asked), other.notes) == (4, {})
+    judge = WordJudge()
+    score_file(source, out, judge)
+    assert (judge.asked, judge.notes) == ([("", "three"), ("", "four")], {"batch": "b1"})
+    assert list(read_table(out)["disclaimer"]) == [1, 1, 0, 0]
+
+
+def test_spending_is_confirmed_once_for_the_whole_file(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "PART", 2)
+    monkeypatch.setattr(scoring, "make_judge", lambda name, base_url, batch, confirm: WordJudge(confirm=confirm))
+    asked = []
+    score_file(source, tmp_path / "out.csv", confirm=lambda message: not asked.append(message))
+    assert asked == [
+        "It costs. That is for the first 2 of 4 responses, and a yes covers them all: about 2.0 times as much."
+    ]
+
+
+def test_faults_are_found_before_any_verdict(source, tmp_path):
+    judge = WordJudge()
+    with pytest.raises(VoiceswitchError, match="overwrite the input"):
+        score_file(source, source, judge)
+    with pytest.raises(VoiceswitchError, match="no column 'model'"):
+        score_file(source, tmp_path / "out.csv", judge, by="model")
+    with (
+        open_label_cache(tmp_path / "out.csv.verdicts.db", "other"),
+        pytest.raises(VoiceswitchError, match="Another process"),
+    ):
+        score_file(source, tmp_path / "out.csv", judge)
+    source.write_text("response\n")
+    with pytest.raises(VoiceswitchError, match="no rows"):
+        score_file(source, tmp_path / "out.csv", judge)
+    assert judge.asked == []
+    assert list(tmp_path.iterdir()) == [source]
