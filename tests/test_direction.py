@@ -7,8 +7,8 @@ import safetensors.numpy
 import torch
 
 from voiceswitch import Direction, Steer, VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.direction import checked_steer, steer_key
 from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.core.steer import checked_steer, intervention_of
 
 ORIGIN = {"model": "owner/tiny", "commit": "abc", "voice": "disclaimer"}
 A = Direction([3, 4], layer=1, origin=ORIGIN)
@@ -140,8 +140,10 @@ def test_an_origin_stays_text_in_a_notebook():
 
 def test_a_steers_key_holds_all_that_acts_and_nothing_else():
     steers = [Steer(A), Steer(2 * A), Steer(A, "ablate"), Steer(A, positions="all"), Steer(Direction([3, 4], layer=2))]
-    assert len({steer_key(steer) for steer in steers}) == 5
-    assert steer_key(Steer(Direction([3, 4], layer=1), force=True)) == steer_key(Steer(A))
+    assert len({intervention_of(steer, None).key for steer in steers}) == 5
+    assert (
+        intervention_of(Steer(Direction([3, 4], layer=1), force=True), None).key == intervention_of(steers[0], None).key
+    )
 
 
 @pytest.mark.parametrize("options", [{"mode": "subtract"}, {"positions": "last"}])

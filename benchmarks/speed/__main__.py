@@ -137,7 +137,9 @@ def study(runner, options):
         arms[row.model, row.condition, row.arm].append(sampled[row.key])
     seconds, done = 0.0, 0
     for (model, condition, arm), jobs in sorted(arms.items())[:: options.every_nth_arm]:
-        theirs = stock.generate(_stock_network(runner, model, options.device), jobs, activations=not jobs[0].steer)
+        theirs = stock.generate(
+            _stock_network(runner, model, options.device), jobs, activations=not jobs[0].intervention
+        )
         print(f"  generate, {condition}, {arm}: {len(jobs)} trials, {theirs.tokens:,} tokens, {theirs.seconds:.0f} s")
         seconds, done = seconds + theirs.seconds, done + len(jobs)
     if done < len(rows):

@@ -14,7 +14,9 @@ def generate(network, trials, *, activations=False):
     ids = torch.tensor([[0] * (width - len(prompt)) + prompt for prompt in prompts], device=device)
     mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts], device=device)
     zero = [0.0] * network.config.hidden_size
-    vectors = torch.tensor([trial.steer.direction.vector.tolist() if trial.steer else zero for trial in trials])
+    vectors = torch.tensor(
+        [trial.intervention.direction.vector.tolist() if trial.intervention else zero for trial in trials]
+    )
     vectors = vectors.to(device, network.dtype)
 
     def steer(_block, _inputs, hidden):

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from voiceswitch import Direction, Steer, Study
+from voiceswitch import Direction, Study
 from voiceswitch.core.formats import TEMPLATE
+from voiceswitch.core.interventions.add import Add
 from voiceswitch.core.job import Sampling, Trial, stream_of
 from voiceswitch.engine.packing import can_pack, pack
 from voiceswitch.engine.runner import Runner
@@ -83,7 +84,7 @@ def trials(runner, count, max_tokens, *, forced=False, steer="one", prompts=None
                 replace(rendered, stop_ids=()) if forced else rendered,
                 Sampling(max_tokens, 0.8, 0.95),
                 stream_of(42, prompt.id, row // len(asked), "measure"),
-                steer and Steer(gaussian(runner, row if steer == "each" else 0)),
+                steer and Add(gaussian(runner, row if steer == "each" else 0)),
             )
         )
     return made

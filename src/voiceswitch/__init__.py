@@ -4,9 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from voiceswitch.core.direction import Direction, Steer
+    from voiceswitch.core.direction import Direction
     from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
     from voiceswitch.core.job import Response
+    from voiceswitch.core.steer import Steer
     from voiceswitch.core.trace import Trace
     from voiceswitch.engine.model import Model, load
     from voiceswitch.engine.steering_context import steering
@@ -42,7 +43,7 @@ _HOMES = {
     "Model": "engine.model:Model",
     "Response": "core.job:Response",
     "Run": "study.run:Run",
-    "Steer": "core.direction:Steer",
+    "Steer": "core.steer:Steer",
     "Study": "study.settings:Study",
     "Trace": "core.trace:Trace",
     "VoiceswitchError": "core.errors:VoiceswitchError",

@@ -54,7 +54,7 @@ def forward(network, prompt, response, steer=None):
 
 def assert_greedy(network, trial, response):
     """A causal model's greedy response is the one in which every token is the best after those before it."""
-    logits, activations = forward(network, trial.prompt.ids, response.token_ids, trial.steer)
+    logits, activations = forward(network, trial.prompt.ids, response.token_ids, trial.intervention)
     *best, following = logits.argmax(-1).tolist()
     assert response.token_ids == best
     assert not set(best) & set(trial.prompt.stop_ids)
@@ -87,9 +87,13 @@ def every_steer(last=tiny.LAYERS - 1, **size):
     ]
 
 
+def intervention(model, steer):
+    return steer and model._intervention(steer)
+
+
 def trial(model, ids, max_tokens=8, *, temperature=0.0, stream=0, steer=None, stop_ids=(), stop_texts=()):
     prompt = Rendered("", tuple(ids), tuple(stop_ids), tuple(stop_texts))
-    return Trial(model._info, prompt, Sampling(max_tokens, temperature, 0.95), stream, steer)
+    return Trial(model._info, prompt, Sampling(max_tokens, temperature, 0.95), stream, intervention(model, steer))
 
 
 def mixed_trials(model, lengths=(1, 5, 19), **sampling):

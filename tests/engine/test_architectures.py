@@ -117,7 +117,7 @@ def test_longrope_matches_before_at_and_past_its_switch():
     for trial, response in zip(crossing, responses[len(one_side) :], strict=True):
         # The switch changes every earlier position too, so each step needs a pass of its own.
         ids = response.token_ids
-        steps = (reference.forward(network, trial.prompt.ids, ids[:n], trial.steer)[0][-1] for n in range(12))
+        steps = (reference.forward(network, trial.prompt.ids, ids[:n], trial.intervention)[0][-1] for n in range(12))
         assert ids == [int(logits.argmax()) for logits in steps]
 
 

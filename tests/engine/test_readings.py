@@ -72,14 +72,14 @@ def test_shift(model, exact):
 
 def test_divergence(model, exact):
     readings = [
-        Reading(model._info, *text, "divergence", steer=steer, other=other)
+        Reading(model._info, *text, "divergence", intervention=reference.intervention(model, steer), other=other)
         for text in TEXTS[1:]
         for steer in reference.every_steer()
         for other in ((), OTHER)
     ]
     for reading, found in zip(readings, reference.results(model, readings), strict=True):
         before = reference.forward(exact, reading.other or reading.prompt, reading.response)[0][:-1].log_softmax(-1)
-        after = reference.forward(exact, reading.prompt, reading.response, reading.steer)[0][:-1].log_softmax(-1)
+        after = reference.forward(exact, reading.prompt, reading.response, reading.intervention)[0][:-1].log_softmax(-1)
         expected = torch.nn.functional.kl_div(after, before, log_target=True, reduction="batchmean")
         assert found["kl"].tolist() == pytest.approx([float(expected)], rel=1e-3, abs=1e-6)
 

@@ -164,9 +164,12 @@ class World(Results):
         return np.stack([self._activation(key, MIDDLE) for key in rows["key"]])
 
     def reading(self, key, keep, after=None, other=None, **what):
-        steer = what.get("steer")
+        steer = what.get("intervention")
         identity = key, keep, what.get("layers"), what.get("span"), after, steer and steer.direction.norm
         return Reading(self.model, (), identity, keep, **what)
+
+    def intervention(self, arm, prompt_id):
+        return arm.steers.get(prompt_id)
 
     def arrays(self, readings):
         if any(reading.response not in self.read for reading in readings):
@@ -191,7 +194,7 @@ class World(Results):
         return {"projection": projection, "offsets": np.column_stack([places, places + 1])}
 
     def _read_divergence(self, key, reading):
-        return {"kl": np.array([reading.steer.direction.norm**2 / 1000 if reading.steer else 0.5])}
+        return {"kl": np.array([reading.intervention.direction.norm**2 / 1000 if reading.intervention else 0.5])}
 
     def _read_shift(self, key, reading):
         mean = np.zeros((LAYERS, WIDTH))

@@ -28,8 +28,8 @@ def chat(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Talk to a model, watch a direction token by token, and steer along it. Piped, it reads a message a line."""
-    from voiceswitch.core.direction import Steer, checked_steer
     from voiceswitch.core.job import Sampling
+    from voiceswitch.core.steer import Steer, checked_steer
 
     sampling = Sampling.checked(max_tokens, temperature, top_p)
     if not math.isfinite(alpha) or (alpha and direction is None):

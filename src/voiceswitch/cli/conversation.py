@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voiceswitch.core.direction import Direction, Steer
+from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import PLAIN, TEMPLATE
 from voiceswitch.core.job import Sampling, stream_of
 from voiceswitch.core.prompt import Message, Prompt
+from voiceswitch.core.steer import Steer
 
 if TYPE_CHECKING:
     from voiceswitch.engine.model import Model

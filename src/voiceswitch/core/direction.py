@@ -1,18 +1,16 @@
-"""A direction in a model's activations, and how it is applied."""
+"""A direction in a model's activations."""
 
 import hashlib
 import json
 import math
 import numbers
 import os
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from html import escape
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -20,8 +18,7 @@ import safetensors.numpy
 
 from voiceswitch.core.atomic import write_file
 from voiceswitch.core.digest import digest
-from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.core.errors import VoiceswitchError
 
 FORMAT = 1
 
@@ -184,50 +181,6 @@ def _frozen_vector(values: Any) -> np.ndarray:
     return vector
 
 
-@dataclass(frozen=True)
-class Steer:
-    """A direction and what to do with it.
-
-    `mode="add"` adds it, and `"ablate"` removes the component along it. `positions="response"` acts wherever a token
-    is produced: at the last prompt position and all later ones. `"all"` acts on the whole prompt too.
-    `force=True` accepts a direction that was estimated on another model.
-    """
-
-    direction: Direction
-    mode: Literal["add", "ablate"] = "add"
-    positions: Literal["response", "all"] = "response"
-    force: bool = field(default=False, kw_only=True)
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.direction, Direction):
-            raise VoiceswitchError("Steering takes a Direction. Wrap a vector like this: Direction(vector, layer=14).")
-        if self.mode not in ("add", "ablate"):
-            raise VoiceswitchError(f"Unknown steering mode {self.mode!r}. Use 'add' or 'ablate'.")
-        if self.positions not in ("response", "all"):
-            raise VoiceswitchError(f"Unknown positions {self.positions!r}. Use 'response' or 'all'.")
-
-
-def steer_key(steer: Steer | None) -> str | None:
-    return digest(steer.direction._digest, steer.mode, steer.positions) if steer else None
-
-
-def checked_steer(steer: Steer | Direction, model: ModelInfo) -> Steer:
-    """The intervention, once it is known to belong on this model."""
-    steer = steer if isinstance(steer, Steer) else Steer(steer)
-    direction, origin = steer.direction, steer.direction.origin
-    if direction.width != model.width or max(direction.vectors) >= model.layers:
-        raise VoiceswitchError(
-            f"{direction!r} does not fit {model.name}, which has width {model.width} and layers 0 to "
-            f"{model.layers - 1}. Estimate a direction on this model with `voiceswitch run`."
-        )
-    if steer.force or "model" not in origin or (model.commit and origin.get("commit") == model.commit):
-        return steer
-    if origin["model"].lower() != model.name.lower():
-        raise VoiceswitchError(
-            f"This direction was estimated on {origin['model']}, not on {model.name or 'this unnamed model'}, and "
-            "activations do not carry over between models. To use it anyway, pass Steer(direction, force=True), "
-            "or --force on the command line."
-        )
-    if model.commit and origin.get("commit"):
-        warnings.warn(f"This direction comes from another version of {model.name}.", VoiceswitchWarning, stacklevel=3)
-    return steer
+def direction_digest(direction: Direction) -> str:
+    """Of its vectors alone."""
+    return direction._digest

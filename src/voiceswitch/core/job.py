@@ -1,6 +1,8 @@
 """The engine's two kinds of job. Each is known by a digest of all that decides its result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Literal, NamedTuple
@@ -8,9 +10,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from voiceswitch.core.digest import digest
-from voiceswitch.core.direction import Direction, Steer, steer_key
+from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import Rendered
+from voiceswitch.core.interventions import Intervention
+from voiceswitch.core.interventions.add import Add
 from voiceswitch.core.model_info import ModelInfo
 
 
@@ -47,12 +51,12 @@ class Trial:
     prompt: Rendered
     sampling: Sampling
     stream: int
-    steer: Steer | None = None
+    intervention: Intervention | None = None
 
     @cached_property
     def key(self) -> str:
         prompt = self.prompt.ids, self.prompt.stop_ids, self.prompt.stop_texts
-        return digest("trial", self.model.identity, prompt, self.sampling, self.stream, steer_key(self.steer))
+        return digest("trial", self.model.identity, prompt, self.sampling, self.stream, _key_of(self.intervention))
 
 
 @dataclass(frozen=True)
@@ -76,21 +80,22 @@ class Reading:
     | projections | `projection` of each token on the unit `direction`, and the `offsets` of its characters       |
     | divergence  | `kl`: mean next-token KL from the unsteered model (after `other`, if given) to the steered    |
     | shift       | `mean` and mean `square` norm of (activation after `prompt` - after `other`), for `layers`    |
+    | norms       | `norm`: the model's typical norm at every layer. It takes no prompt and no response           |
     """
 
     model: ModelInfo
     prompt: tuple[int, ...]
     response: tuple[int, ...]
-    keep: Literal["means", "tokens", "projections", "divergence", "shift"]
+    keep: Literal["means", "tokens", "projections", "divergence", "shift", "norms"]
     layers: tuple[int, ...] = ()
     span: tuple[int, int] | None = None
     direction: Direction | None = None
-    steer: Steer | None = None
+    intervention: Intervention | None = None
     other: tuple[int, ...] = ()
 
     @cached_property
     def key(self) -> str:
-        vectors = steer_key(Steer(self.direction) if self.direction else None), steer_key(self.steer)
+        vectors = Add(self.direction).key if self.direction else None, _key_of(self.intervention)
         ids = self.prompt, self.response, self.other
         return digest("reading", self.model.identity, ids, self.keep, self.layers, self.span, vectors)
 
@@ -98,3 +103,16 @@ class Reading:
 Arrays = dict[str, np.ndarray]
 Job = Trial | Reading
 Done = list[tuple[str, Response | Arrays]]  # results, by their jobs' keys
+Deliver = Callable[[Done, int], None]  # results that are ready, and how many tokens were sampled since the last call
+
+
+class Ability(Enum):
+    """What a back end may be able to do, beyond answering a chat."""
+
+    ACTIVATIONS = "read activations"
+    INTERVENTIONS = "steer"
+    RAW_TEXT = "continue text without a chat template"
+
+
+def _key_of(intervention: Intervention | None) -> str | None:
+    return intervention.key if intervention else None

@@ -1,6 +1,6 @@
 """What is known about a model without its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from voiceswitch.core.errors import VoiceswitchError
 
@@ -14,6 +14,7 @@ class ModelInfo:
     layers: int
     width: int
     context: int | None
+    aliases: tuple[str, ...] = field(default=(), compare=False)  # other digests of a folder: see `Source`
 
     @property
     def middle_layer(self) -> int:
@@ -23,6 +24,9 @@ class ModelInfo:
     def identity(self) -> tuple[str, str]:
         """All about the model that decides a result. A folder may move, so its name is no part of this."""
         return self.commit, self.dtype
+
+    def has_commit(self, commit: str | None) -> bool:
+        return bool(commit) and commit in (self.commit, *self.aliases)
 
     def origin(self) -> dict[str, str]:
         """What a direction records about the model it came from."""

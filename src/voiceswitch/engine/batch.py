@@ -37,7 +37,7 @@ class Batch:
         if all(row in old for row in rows):
             self._edits.keep(places)
         else:
-            self._edits = Edits([row.trial.steer for row in rows])
+            self._edits = Edits([row.trial.intervention for row in rows])
         if self._sums is not None:
             self._sums = torch.nn.functional.pad(self._sums, (0, 0, 0, 1))[places.to(self._sums.device)]
         self.rows = rows

@@ -112,7 +112,10 @@ class Cache:
     def _prefill(self, trials: list[Trial], block: Block, past: Block | None = None) -> Block:
         start, stop = past.length if past else 0, block.start + block.length
         ids = torch.tensor([(trial.prompt.ids[:-1] + (0,) * stop)[start:stop] for trial in trials], device=self._device)
-        steers = [trial.steer if trial.steer and trial.steer.positions == "all" else None for trial in trials]
+        steers = [
+            trial.intervention if trial.intervention and trial.intervention.positions == "all" else None
+            for trial in trials
+        ]
         with hooked(find_blocks(self._network), steered_layers(steers), Edits(steers).apply):
             self._forward(ids, torch.arange(start, stop, device=self._device)[None], Prefill(block, past))
         return block
@@ -145,7 +148,7 @@ def holds_stems(network: Any) -> bool:
 def sample_fast(network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
     queue = Queue(trials, capacity, choose_stems(trials, capacity.rows) if holds_stems(network) else {})
     cache, batch = Cache(network, queue.most_positions()), Batch(listener)
-    blocks, layers = find_blocks(network), {listener.layer, *steered_layers(trial.steer for trial in trials)}
+    blocks, layers = find_blocks(network), {listener.layer, *steered_layers(trial.intervention for trial in trials)}
     while (admitted := queue.admit(cache.live)) or cache.live:
         cache.lay_out(admitted)
         batch.arrange(cache.rows)

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from voiceswitch.core.direction import Steer
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.interventions import Intervention
+from voiceswitch.models.loading import quiet
 
 Hook = Callable[[int, Tensor], Tensor]  # a layer and its output, to the output that goes on
 
@@ -43,23 +44,37 @@ def hooked(blocks: nn.ModuleList, layers: Iterable[int], tap: Hook) -> Iterator[
         yield
 
 
-def steered_layers(steers: Iterable[Steer | None]) -> set[int]:
-    return {layer for steer in steers if steer for layer in steer.direction.vectors}
+@contextmanager
+def evaluating(network: Any) -> Iterator[None]:
+    """No dropout and no gradients, and the caller's model is left in the mode it was in."""
+    training = [module for module in network.modules() if module.training]
+    network.eval()
+    try:
+        with torch.no_grad(), quiet():
+            yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def steered_layers(interventions: Iterable[Intervention | None]) -> set[int]:
+    return {layer for each in interventions if each for layer in each.direction.vectors}
 
 
 class Edits:
     """An intervention, or none, for each row of a batch."""
 
-    def __init__(self, steers: Sequence[Steer | None]) -> None:
-        self._whole_prompt = torch.tensor([bool(steer and steer.positions == "all") for steer in steers])
-        tables: dict[tuple[int, str], np.ndarray] = {}
-        for row, steer in enumerate(steers):
-            for layer, vector in steer.direction.vectors.items() if steer else ():
-                assert steer is not None
-                if (layer, steer.mode) not in tables:
-                    tables[layer, steer.mode] = np.zeros((len(steers), 1, len(vector)))
-                scale = 1.0 if steer.mode == "add" else float(np.linalg.norm(vector.astype(float))) or 1.0
-                tables[layer, steer.mode][row, 0] = vector.astype(float) / scale
+    def __init__(self, interventions: Sequence[Intervention | None]) -> None:
+        self._whole_prompt = torch.tensor([bool(each and each.positions == "all") for each in interventions])
+        tables: dict[tuple[int, type[Intervention]], np.ndarray] = {}
+        for row, intervention in enumerate(interventions):
+            if intervention is None:
+                continue
+            for layer in intervention.direction.vectors:
+                key, parameters = (layer, type(intervention)), intervention.parameters(layer)
+                if key not in tables:
+                    tables[key] = np.zeros((len(interventions), 1, len(parameters)))
+                tables[key][row, 0] = parameters
         self._tables = {key: torch.from_numpy(table) for key, table in tables.items()}
 
     def keep(self, rows: Tensor) -> None:
@@ -68,13 +83,10 @@ class Edits:
 
     def apply(self, layer: int, hidden: Tensor, producing: Tensor | None = None) -> Tensor:
         """`producing` marks the positions that produce a token, as (rows or 1, positions); None means all."""
-        for mode in ("add", "ablate"):
-            if (layer, mode) not in self._tables:
-                continue
+        for key in [key for key in self._tables if key[0] == layer]:
             # Cast here and remember it: only the hook knows where its layer lives.
-            change = self._tables[layer, mode] = self._tables[layer, mode].to(hidden.dtype).to(hidden.device)
-            if mode == "ablate":
-                change = -(hidden * change).sum(-1, keepdim=True) * change
+            self._tables[key] = self._tables[key].to(hidden.dtype).to(hidden.device)
+            change = key[1].change(hidden, self._tables[key])
             if producing is not None:
                 where = producing.to(hidden.device) | self._whole_prompt.to(hidden.device)[:, None]
                 change = change * where[..., None]

@@ -7,12 +7,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from voiceswitch.core.direction import Direction, Steer, checked_steer
+from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
 from voiceswitch.core.formats import PLAIN, Format, Rendered
+from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Reading, Response, Sampling, Trial, is_count, stream_of
 from voiceswitch.core.prompt import Prompt, PromptLike
+from voiceswitch.core.steer import Steer, checked_steer, intervention_of
 from voiceswitch.core.trace import Trace, calibrated
+from voiceswitch.engine.norms import typical_norms
 from voiceswitch.engine.runner import Runner
 from voiceswitch.engine.scheduler import Row
 from voiceswitch.models.hardware import choose_device, choose_dtype
@@ -81,14 +84,14 @@ class Model:
         if not is_count(reps):
             raise VoiceswitchError("reps must be a whole number from 1.")
         sampling = Sampling.checked(max_tokens, temperature, top_p)
-        steer = None if steer is None else checked_steer(steer, self._info)
+        intervention = None if steer is None else self._intervention(checked_steer(steer, self._info))
         trials, repeats = [], dict[str, int]()
         for prompt in _prompts(prompts):
             rendered = self._render(prompt, format, system, max_tokens)
             first = repeats.get(prompt.id, 0)  # a prompt that is given twice gets fresh repetitions
             repeats[prompt.id] = first + reps
             streams = (stream_of(seed, prompt.id, rep, "measure") for rep in range(first, first + reps))
-            trials += [Trial(self._info, rendered, sampling, stream, steer) for stream in streams]
+            trials += [Trial(self._info, rendered, sampling, stream, intervention) for stream in streams]
         found: dict[str, Any] = {}
         self._runner.sample(trials, lambda done, _: found.update(done))
         return [found[trial.key] for trial in trials]
@@ -139,9 +142,12 @@ class Model:
             shown = max(shown, len(text))
 
         found: list[Any] = []
-        trial = Trial(self._info, rendered, sampling, stream, steer)
+        trial = Trial(self._info, rendered, sampling, stream, self._intervention(steer) if steer else None)
         self._runner.sample([trial], lambda done, _: found.extend(done), (watched.layer if watched else 0, read))
         return found[0][1]
+
+    def _intervention(self, steer: Steer) -> Intervention:
+        return intervention_of(steer, lambda: typical_norms(self._runner.network))
 
     def _read(self, readings: list[Reading]) -> list[dict[str, np.ndarray]]:
         found: dict[str, Any] = {}

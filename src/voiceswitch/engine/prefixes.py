@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from voiceswitch.core.direction import steer_key
 from voiceswitch.core.job import Trial
 
 
@@ -24,8 +23,9 @@ _MOST_FORKS = 50  # followed one below the other; conversations that extend each
 
 def prefix_of(trial: Trial) -> Prefix:
     """All but the last prompt token, which is fed like a sampled one and steered like one."""
-    touches_prompt = trial.steer is not None and trial.steer.positions == "all"
-    return Prefix(trial.prompt.ids[:-1], (steer_key(trial.steer) or "") if touches_prompt else "")
+    if trial.intervention and trial.intervention.positions == "all":
+        return Prefix(trial.prompt.ids[:-1], trial.intervention.key)
+    return Prefix(trial.prompt.ids[:-1], "")
 
 
 def shared_start(prefixes: Sequence[Prefix]) -> Prefix:

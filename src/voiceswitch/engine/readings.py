@@ -10,6 +10,7 @@ from torch import Tensor
 
 from voiceswitch.core.job import Arrays, Reading
 from voiceswitch.engine.hooks import Edits, find_blocks, hooked, precise, steered_layers
+from voiceswitch.engine.norms import typical_norms
 from voiceswitch.models.tokens import Tokens
 
 TOKENS_KEPT = 4  # of a response, for a probe on single tokens
@@ -41,6 +42,8 @@ def _layers(reading: Reading) -> tuple[int, ...]:
 
 
 def read(network: Any, tokens: Tokens, batch: list[Reading]) -> list[Arrays]:
+    if batch[0].keep == "norms":
+        return [{"norm": typical_norms(network)} for _ in batch]
     if batch[0].keep == "divergence":
         return _divergences(network, batch)
     layers = _layers(batch[0])
@@ -111,7 +114,10 @@ def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
     wanted = [(reading.other or reading.prompt, reading.response) for reading in batch]
     distinct = list(dict.fromkeys(wanted))
     references = dict(zip(distinct, next_token_logits(distinct), strict=True))
-    steers, starts = [reading.steer for reading in batch], torch.tensor([len(reading.prompt) - 1 for reading in batch])
+    steers, starts = (
+        [reading.intervention for reading in batch],
+        torch.tensor([len(reading.prompt) - 1 for reading in batch]),
+    )
     edits = Edits(steers)
 
     def tap(layer: int, hidden: Tensor) -> Tensor:

@@ -3,20 +3,19 @@
 import gc
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.job import Done, Job, Reading, Response, Trial
+from voiceswitch.core.job import Deliver, Job, Reading, Response, Trial
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine import readings
 from voiceswitch.engine.batch import Listener
 from voiceswitch.engine.fast_path import sample_fast
-from voiceswitch.engine.hooks import find_blocks, hooked
+from voiceswitch.engine.hooks import evaluating, find_blocks, hooked
 from voiceswitch.engine.memory import capacity_now
 from voiceswitch.engine.packing import can_pack, pack
 from voiceswitch.engine.parity import SAMPLE_TEXT, objection, steady_length, stock_logits
@@ -24,10 +23,9 @@ from voiceswitch.engine.scheduler import Row
 from voiceswitch.engine.stock_path import sample_stock
 from voiceswitch.models.hardware import SPREAD, is_out_of_memory
 from voiceswitch.models.hub import Source
-from voiceswitch.models.loading import describe, load_network, load_tokens, quiet
+from voiceswitch.models.loading import describe, load_network, load_tokens
 from voiceswitch.models.tokens import Tokens
 
-Deliver = Callable[[Done, int], None]  # results that are ready, and how many tokens were sampled since the last call
 _READING_TOKENS, _READING_TOKENS_ON_GPU = 1024, 8192  # in one pass; a pass that runs out of memory is halved
 
 
@@ -36,7 +34,7 @@ class Runner:
         self.network, self.tokens, self.info, self._rows = network, tokens, info, rows
         self._sample_ids = (tokens.tokenizer.encode(SAMPLE_TEXT) * 4)[:16]
         # The tap refuses a residual stream of another shape now, not in the middle of a study.
-        with self._evaluating(), hooked(find_blocks(network), [0], lambda _, hidden: hidden):
+        with evaluating(self.network), hooked(find_blocks(network), [0], lambda _, hidden: hidden):
             self._expected = stock_logits(network, self._sample_ids)
         self.objection = self._objection()
         if self.objection:
@@ -77,7 +75,7 @@ class Runner:
         # Rescaled positions would make a reading depend on its neighbours' length.
         size = int(min(size, steady_length(self.network)))
         waiting = deque(readings.batches(jobs, size))
-        with self._evaluating():
+        with evaluating(self.network):
             while waiting:
                 batch = waiting.popleft()
                 try:
@@ -114,7 +112,7 @@ class Runner:
             first = way(next(iter(waiting)))
             alike = [trial for trial in waiting if way(trial) == first]
             try:
-                with self._evaluating():
+                with evaluating(self.network):
                     (sample_fast if first[0] else sample_stock)(self.network, alike, capacity, listener)
             except (RuntimeError, MemoryError) as error:
                 self._require_retry(error, capacity.rows)
@@ -142,20 +140,8 @@ class Runner:
         return Response(text, ids, row.finish, row.activation if text.strip() else None)
 
     def _objection(self) -> str | None:
-        with self._evaluating():
+        with evaluating(self.network):
             return objection(self.network, self.info, self._sample_ids, self._expected)
-
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
-        """No dropout and no gradients, and the caller's model is left in the mode it was in."""
-        training = [module for module in self.network.modules() if module.training]
-        self.network.eval()
-        try:
-            with torch.no_grad(), quiet():
-                yield
-        finally:
-            for module in training:
-                module.training = True
 
 
 def release_memory() -> None:

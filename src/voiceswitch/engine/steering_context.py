@@ -11,9 +11,11 @@ import torch
 from torch import Tensor, nn
 from transformers import Cache, GenerationMixin
 
-from voiceswitch.core.direction import Direction, Steer, checked_steer
+from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.steer import Steer, checked_steer, intervention_of
 from voiceswitch.engine.hooks import Edits, find_blocks, hooked
+from voiceswitch.engine.norms import typical_norms
 from voiceswitch.models.loading import describe_loaded
 
 
@@ -28,7 +30,8 @@ def steering(model: Any, steer: Direction | Steer, *, force: bool = False) -> It
     network = _language_model(model)
     steer = steer if isinstance(steer, Steer) else Steer(steer)
     steer = checked_steer(replace(steer, force=steer.force or force), describe_loaded(network))
-    edits, positions = Edits([steer]), _Positions()
+    edits = Edits([intervention_of(steer, lambda: typical_norms(network))])
+    positions = _Positions()
 
     def tap(layer: int, hidden: Tensor) -> Tensor:
         return edits.apply(layer, hidden, positions.producing(hidden.shape[1]))

@@ -48,7 +48,7 @@ def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
             hidden = replayed.apply(layer, hidden, (positions >= ids.shape[1] - 1) & (positions < hidden.shape[1] - 1))
         return batch.tap(layer, hidden)
 
-    steers = [row.trial.steer for row in rows]
+    steers = [row.trial.intervention for row in rows]
     replayed = Edits([steer if steer and steer.positions == "response" else None for steer in steers])
     layers = {listener.layer, *steered_layers(steers)}
     with hooked(find_blocks(network), layers, tap), _no_inherited_settings(network), quiet():

@@ -71,7 +71,9 @@ def divergences(results: Results) -> dict[str, dict[str, Reading]]:
     rows = answers(results.rows(own["unsteered"].controls)).drop_duplicates("prompt_id")
     return {
         name: {
-            id: results.reading(key, "divergence", arm.condition, results.template, steer=arm.steers.get(id))
+            id: results.reading(
+                key, "divergence", arm.condition, results.template, intervention=results.intervention(arm, id)
+            )
             for id, key in zip(rows["prompt_id"], rows["key"], strict=True)
         }
         for name, (_, arm, _) in own.items()

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.core.direction import Steer
 from voiceswitch.core.finding import Cell, Finding, Panel
+from voiceswitch.core.steer import Steer
 from voiceswitch.method.arms import Arm, Need, Results
 from voiceswitch.method.controls import LEVEL
 from voiceswitch.method.effects import Effect, number

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from voiceswitch.core.direction import Direction, Steer
+from voiceswitch.core.direction import Direction
 from voiceswitch.core.formats import PLAIN, Condition, Format
+from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Arrays, Reading
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import SELF_REFERENCE, Prompt
+from voiceswitch.core.steer import Steer
 from voiceswitch.method.parameters import Method
 
 BASE = Condition("base", "base", PLAIN)
@@ -85,6 +87,10 @@ class Results(ABC):
         self, key: str, keep: str, after: Condition | None = None, other: Condition | None = None, **what: Any
     ) -> Reading:
         """A reading of the response with that key, after its own prompt or as another condition puts it."""
+
+    @abstractmethod
+    def intervention(self, arm: Arm, prompt_id: str) -> Intervention | None:
+        """What the arm's trials of that prompt were planned with."""
 
     @abstractmethod
     def arrays(self, readings: Sequence[Reading]) -> list[Arrays] | None:

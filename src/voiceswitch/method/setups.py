@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from voiceswitch.core.direction import Steer
 from voiceswitch.core.formats import Condition
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.steer import Steer
 from voiceswitch.method.arms import Arm, FixedEstimate, Need, Results, remembered
 from voiceswitch.method.effects import effect, excess_degenerate
 from voiceswitch.method.fitting import WAITING, Fit, fit

@@ -107,6 +107,9 @@ class _Rehearsal(Results):
     ) -> Reading:
         return Reading(self.model, (), (), keep, **what)
 
+    def intervention(self, arm: Arm, prompt_id: str) -> None:
+        return None
+
     def arrays(self, readings: Sequence[Reading]) -> list[Arrays] | None:
         shapes = [(len(reading.layers), _WIDTH) for reading in readings]
         return [{"mean": self._random.standard_normal(shape), "norm": np.ones(shape[0])} for shape in shapes]

@@ -151,7 +151,7 @@ def _advance(
 
 def _do(jobs: Sequence[Job], store: Store, models: "Models", executor: "LocalBackend") -> None:
     model = jobs[0].model
-    unsteered = {job.key for job in jobs if isinstance(job, Trial) and not job.steer}
+    unsteered = {job.key for job in jobs if isinstance(job, Trial) and not job.intervention}
     with progress_bar(f"{Path(model.name).name} ({executor.device}, {model.dtype})", len(jobs)) as advance:
 
         def deliver(done: Done, tokens: int) -> None:

@@ -3,11 +3,12 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from voiceswitch.core.direction import Direction, Steer, checked_steer
+from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import PLAIN, Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.steer import Steer, checked_steer
 from voiceswitch.models.hardware import choose_device, choose_dtype
 from voiceswitch.models.hub import Source, resolve
 from voiceswitch.models.loading import describe, load_config, load_tokens

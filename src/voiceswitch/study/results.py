@@ -11,6 +11,7 @@ import pandas as pd
 from voiceswitch.core.digest import digest
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.formats import Condition, Format, Inexpressible, Rendered
+from voiceswitch.core.interventions import MODES, Intervention
 from voiceswitch.core.job import Arrays, Reading, Sampling, Trial, stream_of
 from voiceswitch.core.label import LABELS
 from voiceswitch.core.model_info import ModelInfo
@@ -109,11 +110,15 @@ class StoredResults(Results):
                         rendered,
                         self._sampling,
                         stream,
-                        arm.steers.get(prompt.id),
+                        self.intervention(arm, prompt.id),
                     )
                     self._slots[slot.identity] = self._by_key[trial.key] = slot._replace(trial=trial)
                 found.append(self._slots.get(slot.identity, slot))
         return found
+
+    def intervention(self, arm: Arm, prompt_id: str) -> Intervention | None:
+        steer = arm.steers.get(prompt_id)
+        return MODES[steer.mode](steer.direction, steer.positions) if steer else None
 
     def rendered(self, condition: Condition, prompt: Prompt) -> Rendered | str | None:
         """The prompt as the condition puts it, or why it cannot. Stored, so that a report needs no tokenizer."""

@@ -15,11 +15,10 @@ import torch
 
 from voiceswitch import __version__
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, import_extra
-from voiceswitch.core.job import Done, Job, Trial
+from voiceswitch.core.job import Deliver, Done, Job, Trial
 from voiceswitch.engine.backends.local import LocalBackend
 from voiceswitch.engine.memory import most_rows
 from voiceswitch.engine.prefixes import prefix_of
-from voiceswitch.engine.runner import Deliver
 from voiceswitch.models.hardware import SPREAD
 from voiceswitch.models.hub import Source
 
@@ -109,6 +108,8 @@ class _Lost(Exception):
 
 
 class ClusterBackend(LocalBackend):
+    name = "Ray"
+
     def __init__(
         self, ray_address: str, device: str = "auto", batch_size: int | None = None, trust_remote_code: bool = False
     ) -> None:

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
-from voiceswitch.core.job import Job
-from voiceswitch.engine.runner import Deliver, Runner, release_memory
+from voiceswitch.core.job import Ability, Deliver, Job
+from voiceswitch.engine.backends.backend import Backend
+from voiceswitch.engine.runner import Runner, release_memory
 from voiceswitch.models.hardware import choose_device, choose_dtype
 from voiceswitch.models.hub import Source
 
 
-class LocalBackend:
+class LocalBackend(Backend):
+    name = "this machine"
+    abilities = frozenset(Ability)
+
     def __init__(self, device: str = "auto", batch_size: int | None = None, trust_remote_code: bool = False) -> None:
         self.device, self._batch_size, self._trust_remote_code = choose_device(device), batch_size, trust_remote_code
         self._runner: Runner | None = None

@@ -1,0 +1,41 @@
+"""A layer's typical norm: what a strength is relative to."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from voiceswitch.engine.hooks import evaluating, find_blocks, hooked, precise
+
+_ROWS, _TOKENS = 4, 32
+_SKIPPED = 4  # the first positions draw attention to themselves with norms that no response has
+_STRIDE = 7919  # a prime, which spreads the tokens over the vocabulary
+
+_measured: WeakKeyDictionary[Any, np.ndarray] = WeakKeyDictionary()
+
+
+def typical_norms(network: Any) -> np.ndarray:
+    """The median norm of each block's output over a fixed set of tokens, measured once for a loaded model.
+
+    The tokens are no text, since `voiceswitch.steering` has no tokenizer and must agree with a study.
+    """
+    if network not in _measured:
+        _measured[network] = _measure(network)
+    return _measured[network]
+
+
+def _measure(network: Any) -> np.ndarray:
+    blocks = find_blocks(network)
+    medians = np.empty(len(blocks), np.float32)
+
+    def note(layer: int, hidden: Tensor) -> Tensor:
+        medians[layer] = float(precise(hidden[:, _SKIPPED:]).norm(dim=-1).median())
+        return hidden
+
+    vocabulary = network.config.get_text_config().vocab_size
+    ids = torch.arange(1, _ROWS * _TOKENS + 1).view(_ROWS, _TOKENS) * _STRIDE % vocabulary
+    with evaluating(network), hooked(blocks, range(len(blocks)), note):
+        network(ids.to(network.get_input_embeddings().weight.device), use_cache=False)
+    return medians
