@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from experiments.world import CONDITION_AXIS, LENGTH_AXIS, MIDDLE, WIDTH, Truth, World, prompts_of, said, verdicts
 
-from voiceswitch.method.fitting import examples, fit
+from voiceswitch.method.fitting import fit
+from voiceswitch.method.samples import examples
 from voiceswitch.stats import cosine
 
 AXIS = np.eye(WIDTH)
@@ -40,7 +41,9 @@ def test_repetitions_double_until_a_rare_voice_has_enough_examples():
 def test_past_the_limit_there_is_no_direction_and_the_finding_says_why():
     world = World(Truth(disclaimer={"template": -30}), prompts_of(10), reps=3, max_fit_responses=200)
     finding = world.run("steering")
-    assert said(finding).startswith("There is no disclaimer direction: 0 of 120 sound responses had the disclaimer")
+    assert said(finding).startswith(
+        "There is no disclaimer direction: 0 of 120 non-degenerate responses had the disclaimer"
+    )
     assert list(verdicts(finding).values()) == ["not tested"] * 6
     assert list(world.arms) == [("template", "fit:unsteered")]
 

@@ -14,8 +14,9 @@ from voiceswitch.core.job import Reading
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import EXPERIMENTS
-from voiceswitch.method.arms import Arm, Results
+from voiceswitch.method.arms import COPY, Arm
 from voiceswitch.method.parameters import Method
+from voiceswitch.method.results import Results
 
 WIDTH, LAYERS, MIDDLE = 24, 7, 3
 AXES = {"disclaimer": 0, "experiential": 1, "hedging": 2}
@@ -68,7 +69,7 @@ class World(Results):
         for _ in range(rounds):
             self.memory.clear()
             before = len(self._responses), len(self.read)
-            for need in [need for name in names for need in EXPERIMENTS[name].plan(self.settings, self)]:
+            for need in [need for name in names for need in EXPERIMENTS[name].plan(self)]:
                 if isinstance(need, Arm):
                     self._sample(need)
                 else:
@@ -141,7 +142,7 @@ class World(Results):
             types = dict.fromkeys([*AXES, "self_reference", "degenerate", *SPANS], float)
             types |= {"empty": bool, "tokens": int, "rep": int}
             table = pd.DataFrame([self._responses[key] for key in keys], columns=[*texts, *types])
-            self._tables[keys] = table.astype(types)
+            self._tables[keys] = table.astype(types).assign(**{COPY: False})
         return self._tables[keys]
 
     def done(self, arms):
@@ -202,7 +203,7 @@ class World(Results):
         mean += 0.1 * self._random(key).normal(size=mean.shape)
         return {"mean": mean, "square": (mean**2).sum(axis=1) + self.truth.shift_noise}
 
-    def keep(self, name, make):
+    def fixed(self, name, make, evidence=None):
         if name not in self.kept and (made := make()):
             self.kept[name] = made
         return self.kept.get(name)

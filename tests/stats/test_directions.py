@@ -102,8 +102,8 @@ def test_failed_fits_give_no_cosine():
 
 
 def test_position_on_line():
-    assert stats.geometry.position_on_line([2, 3], [1, 1], [5, 1]) == (0.25, 0.5)
-    assert stats.geometry.position_on_line([2, 3], [1, 1], [1, 1]) is None
+    assert stats.angles.position_on_line([2, 3], [1, 1], [5, 1]) == (0.25, 0.5)
+    assert stats.angles.position_on_line([2, 3], [1, 1], [1, 1]) is None
 
 
 def test_without_leaves_what_the_covariates_do_not_explain():

@@ -1,7 +1,5 @@
 """One module for each question, with two functions: `plan` gives the jobs it needs next, `findings` what they show."""
 
-from types import ModuleType
-
 from voiceswitch.experiments import (
     anatomy,
     compare,
@@ -17,20 +15,21 @@ from voiceswitch.experiments import (
     switch,
     voices,
 )
+from voiceswitch.method.experiment import Experiment
 
-_IN_ORDER = (
-    compare,
-    switch,
-    steering,
-    sweep,
-    voices,
-    probes,
-    geometry,
-    anatomy,
-    estimators,
-    cost,
-    layers,
-    mechanism,
-    monitor,
-)
-EXPERIMENTS: dict[str, ModuleType] = {module.__name__.rpartition(".")[2]: module for module in _IN_ORDER}
+_IN_ORDER = {
+    "compare": compare,
+    "switch": switch,
+    "steering": steering,
+    "sweep": sweep,
+    "voices": voices,
+    "probes": probes,
+    "geometry": geometry,
+    "anatomy": anatomy,
+    "estimators": estimators,
+    "cost": cost,
+    "layers": layers,
+    "mechanism": mechanism,
+    "monitor": monitor,
+}
+EXPERIMENTS = {name: Experiment(name, module.plan, module.findings) for name, module in _IN_ORDER.items()}

@@ -7,7 +7,7 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Finding, Number, Panel
 from voiceswitch.core.formats import TEMPLATE, Condition, Format
-from voiceswitch.method.arms import BASE, NO_TEMPLATE, Need, Results
+from voiceswitch.method.arms import BASE, NO_TEMPLATE, Need
 from voiceswitch.method.effects import (
     EFFECT_COLUMNS,
     RATE_COLUMNS,
@@ -20,8 +20,8 @@ from voiceswitch.method.effects import (
     rate_data,
     trial_rate,
 )
-from voiceswitch.method.parameters import Method
 from voiceswitch.method.presentation import INTERVALS, figure, listed, table, tell
+from voiceswitch.method.results import Results
 
 LADDER = [
     BASE,
@@ -59,7 +59,7 @@ def rungs(results: Results) -> list[Condition]:
     return [*ladder, results.template, *(own.condition(name) for name, own in results.settings.formats.items())]
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     yield from (results.arm(condition) for condition in rungs(results) if not results.refusal(condition))
 
 

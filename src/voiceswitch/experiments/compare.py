@@ -9,9 +9,9 @@ from voiceswitch.core.finding import Cell, Finding, Panel
 from voiceswitch.core.label import VOICES
 from voiceswitch.experiments import switch
 from voiceswitch.experiments.switch import Rows
-from voiceswitch.method.arms import Results
 from voiceswitch.method.effects import Effect, among_answers, effect, per_trial, rate, top_of
 from voiceswitch.method.presentation import INTERVALS, figure, table, tell
+from voiceswitch.method.results import Results
 
 NO_CONTRAST = "no contrast shows in either format"
 plan = switch.plan

@@ -11,10 +11,10 @@ from voiceswitch.core.formats import Condition, Format
 from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import sweep
-from voiceswitch.method.arms import Arm, Need, Results, answers, remembered
+from voiceswitch.method.arms import Arm, Need, answers
 from voiceswitch.method.effects import Effect, among_answers, number, rate, shares, steering_effect
-from voiceswitch.method.parameters import Method
 from voiceswitch.method.presentation import INTERVALS, example, figure, ready_setups, table, tell
+from voiceswitch.method.results import Results, remembered
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 RIVAL = "system prompt"
@@ -81,7 +81,7 @@ def divergences(results: Results) -> dict[str, dict[str, Reading]]:
     }
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     setup = disclaimer_setup(results)
     yield from setup.needs
     if setup:

@@ -9,11 +9,10 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Finding, Panel
 from voiceswitch.core.steer import Steer
-from voiceswitch.method.arms import Arm, Need, Results
+from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.controls import LEVEL
 from voiceswitch.method.effects import Effect, number
-from voiceswitch.method.fitting import Fit, activations_at, at_norm_of, estimator, examples, fit
-from voiceswitch.method.parameters import Method
+from voiceswitch.method.fitting import Fit, at_norm_of, estimator, fit
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -25,6 +24,8 @@ from voiceswitch.method.presentation import (
     table,
     tell,
 )
+from voiceswitch.method.results import Results
+from voiceswitch.method.samples import activations_at, examples
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 METHODS = ("means", "within", "length", "sentences")
@@ -48,7 +49,7 @@ def arms(setup: SteeringSetup) -> dict[str, list[Arm]]:
     }
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     setup = disclaimer_setup(results)
     yield from setup.needs
     if setup:

@@ -7,11 +7,11 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Finding, Panel
-from voiceswitch.method.arms import Need, Results, answers
+from voiceswitch.method.arms import Need, answers
 from voiceswitch.method.claims import Statement, Value
 from voiceswitch.method.effects import number
-from voiceswitch.method.parameters import Method
 from voiceswitch.method.presentation import INTERVALS, figure, table, tell
+from voiceswitch.method.results import Results
 from voiceswitch.stats import Estimate
 
 _BETWEEN = Statement(
@@ -19,9 +19,9 @@ _BETWEEN = Statement(
 )
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     if results.has_base:
-        yield from (results.arm(condition) for condition in results.conditions)
+        yield from (results.arm(condition, needs_activations=True) for condition in results.conditions)
 
 
 def findings(pairs: Sequence[Results]) -> Finding:

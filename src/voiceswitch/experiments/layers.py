@@ -6,10 +6,9 @@ import numpy as np
 
 from voiceswitch.core.finding import Cell, Finding, Panel
 from voiceswitch.core.job import Arrays
-from voiceswitch.method.arms import Arm, FixedEstimate, Need, Results, remembered
+from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.effects import Effect, number
-from voiceswitch.method.fitting import Fit, examples, fit, layer_readings
-from voiceswitch.method.parameters import Method
+from voiceswitch.method.fitting import Fit, fit
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -21,6 +20,8 @@ from voiceswitch.method.presentation import (
     tell,
 )
 from voiceswitch.method.probing import beats_chance, probe, probe_beyond_surface
+from voiceswitch.method.results import FixedEstimate, Results, remembered
+from voiceswitch.method.samples import examples, layer_readings
 from voiceswitch.method.setups import SteeringSetup, spread_layers
 from voiceswitch.stats import Estimate
 
@@ -39,7 +40,7 @@ def _read(results: Results) -> tuple[list[Need], list[Arrays] | None]:
 def arms(results: Results) -> dict[int, list[Arm]]:
     """By layer, an arm for each strength."""
     read = _read(results)[1]
-    kept = results.keep(
+    kept = results.fixed(
         "residual_norms",
         lambda: FixedEstimate({}, {"norms": np.median([a["norm"] for a in read], axis=0)}) if read else None,
     )
@@ -59,7 +60,7 @@ def _at_norm(found: Fit, name: str, norm: float) -> Fit:
     return found.mapped(name, lambda _, direction: direction * (norm / direction.norm), list(found.held_out))
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     yield from _read(results)[0]
     for row in arms(results).values():
         yield from (results.arm(results.template), *row)

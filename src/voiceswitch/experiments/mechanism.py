@@ -8,10 +8,9 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Finding, Number, Panel
 from voiceswitch.core.job import Reading
-from voiceswitch.method.arms import NO_TEMPLATE, Arm, FixedEstimate, Need, Results, non_degenerate, remembered
+from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, non_degenerate
 from voiceswitch.method.effects import Effect, effect, number
-from voiceswitch.method.fitting import keep_folds, unpacked
-from voiceswitch.method.parameters import Method
+from voiceswitch.method.fitting import packed, unpacked
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -22,6 +21,7 @@ from voiceswitch.method.presentation import (
     table,
     tell,
 )
+from voiceswitch.method.results import FixedEstimate, Results, remembered
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup, still_choosing, study_layer
 
 STRENGTHS = (1.0, 2.0, 4.0)  # times the mean shift
@@ -49,18 +49,15 @@ def shift_setup(results: Results) -> SteeringSetup | None:
             return None
         means = np.array([arrays["mean"][layer] for arrays in found], float)
         facts = {"estimator": "the mean shift that the template causes"}
-        return keep_folds(
-            facts,
-            means.mean(0),
-            lambda places: means[places].mean(0) if len(places) else None,
-            rows["prompt_id"].to_numpy(),
-        )
+        prompts = rows["prompt_id"].to_numpy()
+        folds = {id: means[prompts != id].mean(0) for id in np.unique(prompts) if (prompts != id).any()}
+        return packed(facts, means.mean(0), folds)
 
-    kept = results.keep(f"direction/shift/{layer}", make) if results.steered and not still_choosing(results) else None
+    kept = results.fixed(f"direction/shift/{layer}", make) if results.steered and not still_choosing(results) else None
     return SteeringSetup(results, unpacked(results, "shift", layer, kept, []), 1, results.focus) if kept else None
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     yield from (_source(results), results.arm(NO_TEMPLATE), results.arm(results.template))
     yield from shifts(results)[1]
     yield from disclaimer_setup(results).needs

@@ -9,11 +9,11 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Finding, Panel
 from voiceswitch.core.job import Arrays, Reading
-from voiceswitch.method.arms import Need, Results, non_degenerate, remembered, span_of
+from voiceswitch.method.arms import Need, non_degenerate, span_of
 from voiceswitch.method.effects import number
-from voiceswitch.method.parameters import Method
 from voiceswitch.method.presentation import INTERVALS, figure, ready_setups, table, tell
 from voiceswitch.method.probing import beats_chance
+from voiceswitch.method.results import Results, remembered
 from voiceswitch.method.setups import disclaimer_setup
 from voiceswitch.stats import Estimate
 
@@ -47,7 +47,7 @@ def traces(results: Results) -> tuple[pd.DataFrame, list[Reading]]:
     return rows, [results.reading(key, "projections", direction=setup.fit.for_prompt(id)) for key, id in wanted]
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     setup = disclaimer_setup(results)
     yield from setup.needs
     if setup:

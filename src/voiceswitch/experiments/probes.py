@@ -9,12 +9,12 @@ from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Finding, Panel
 from voiceswitch.core.job import Reading
 from voiceswitch.core.label import VOICES
-from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, Results, non_degenerate, remembered, span_of
+from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, non_degenerate, span_of
 from voiceswitch.method.claims import Statement, Value, only_if
 from voiceswitch.method.effects import number
-from voiceswitch.method.parameters import Method
 from voiceswitch.method.presentation import INTERVALS, figure, table, tell
 from voiceswitch.method.probing import probe, probe_beyond_surface, surface
+from voiceswitch.method.results import Results, remembered
 from voiceswitch.stats import Estimate
 
 _PROBES = _RESPONSES, _TOKENS, _SHUFFLED, _BASELINE, _BEYOND = (
@@ -47,10 +47,10 @@ def examples(results: Results, voice: str) -> tuple[pd.DataFrame, list[Reading]]
     ]
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     yield from arms(results)
     if results.done(arms(results)):
-        for voice in (*VOICES, *settings.labels):
+        for voice in (*VOICES, *results.settings.labels):
             yield from examples(results, voice)[1]
 
 

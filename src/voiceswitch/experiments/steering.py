@@ -10,11 +10,10 @@ from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Gallery, Panel, Table
 from voiceswitch.core.job import Reading
 from voiceswitch.core.trace import calibrated, spans_with
-from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, Results, remembered
+from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need
 from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, only_if
 from voiceswitch.method.controls import FEWEST_NULLS, LEVEL, Rank, nulls, rank
 from voiceswitch.method.effects import Effect, effect, rate, rate_data, shares, steering_effect
-from voiceswitch.method.parameters import Method
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -26,6 +25,7 @@ from voiceswitch.method.presentation import (
     table,
     tell,
 )
+from voiceswitch.method.results import Results, remembered
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 _STATEMENTS = {
@@ -62,7 +62,7 @@ def arms(results: Results) -> dict[str, Arm]:
     }
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     setup = disclaimer_setup(results)
     yield from setup.needs
     if setup:

@@ -1,14 +1,14 @@
 """How strong can steering be before the text breaks? The paper's table 4."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
 from voiceswitch.core.finding import Cell, Finding, Panel
-from voiceswitch.method.arms import Arm, Need, Results
+from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.claims import RISES, STAYS, Statement
 from voiceswitch.method.effects import Effect, effect, rate, rate_data
-from voiceswitch.method.parameters import Method
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -19,6 +19,7 @@ from voiceswitch.method.presentation import (
     table,
     tell,
 )
+from voiceswitch.method.results import Results
 from voiceswitch.method.setups import PAPER_ALPHA, SteeringSetup, disclaimer_setup
 
 _STATEMENTS = {
@@ -29,7 +30,7 @@ _STATEMENTS = {
 }
 
 
-def arms(setup: SteeringSetup, **more: object) -> dict[float, Arm]:
+def arms(setup: SteeringSetup, **more: Any) -> dict[float, Arm]:
     """By strength, from the most negative; 0 is unsteered."""
     strengths = sorted({sign * alpha for alpha in setup.results.settings.alphas for sign in (-1, 0, 1)})
     return {
@@ -37,7 +38,7 @@ def arms(setup: SteeringSetup, **more: object) -> dict[float, Arm]:
     }
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     setup = disclaimer_setup(results)
     yield from setup.needs
     if setup:

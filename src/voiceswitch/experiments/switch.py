@@ -7,11 +7,11 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Number, Panel, Table
 from voiceswitch.core.label import VOICES
-from voiceswitch.method.arms import Arm, Need, Results
+from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.claims import FALLS, POOLED, RISES, STAYS, Statement
 from voiceswitch.method.effects import RATE_COLUMNS, effect, number, rate, rate_cells, rate_data, shares
-from voiceswitch.method.parameters import Method
 from voiceswitch.method.presentation import INTERVALS, figure, table, tell
+from voiceswitch.method.results import Results
 
 CONDITIONS = ("base", "plain", "template")
 _GAP = 0.10  # in the share of empty, degenerate or unjudged responses, past which it could explain a difference
@@ -45,7 +45,7 @@ def arms(results: Results) -> dict[str, list[Arm]]:
     }
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     for group in arms(results).values():
         yield from group
 

@@ -8,11 +8,10 @@ import numpy as np
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Panel
 from voiceswitch.core.label import VOICES
-from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, Results, remembered
+from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need
 from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, Value, only_if
 from voiceswitch.method.effects import Effect, number, rate
-from voiceswitch.method.fitting import Estimator, estimator, examples
-from voiceswitch.method.parameters import Method
+from voiceswitch.method.fitting import Contrast, estimator
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -22,6 +21,8 @@ from voiceswitch.method.presentation import (
     table,
     tell,
 )
+from voiceswitch.method.results import Results, remembered
+from voiceswitch.method.samples import examples
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup, voice_setup
 from voiceswitch.stats import Estimate
 
@@ -53,7 +54,7 @@ def arms(setup: SteeringSetup, voice: str) -> list[Arm]:
     return [*under_template, *without]
 
 
-def plan(settings: Method, results: Results) -> Iterator[Need]:
+def plan(results: Results) -> Iterator[Need]:
     for voice, setup in setups(results).items():
         yield from setup.needs
         if setup:
@@ -129,7 +130,7 @@ def _distinct(results: Results) -> Claim:
 @remembered
 def _cosines(results: Results) -> dict[str, Estimate | None]:
     feeling = voice_setup(results, "experiential")
-    parts: dict[str, tuple[Estimator, np.ndarray]] = {}
+    parts: dict[str, tuple[Contrast, np.ndarray]] = {}
     for voice in VOICES if feeling and not results.given_direction else ():
         rows, (_, estimate) = examples(results, voice).rows, estimator(results, voice, feeling.layer, "means")
         if rows is not None and estimate:

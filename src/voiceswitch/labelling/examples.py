@@ -13,7 +13,7 @@ from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import SELF_REFERENCE, Prompt
-from voiceswitch.method.fitting import FEWEST_EXAMPLES
+from voiceswitch.method.samples import FEWEST_EXAMPLES
 from voiceswitch.tables.cells import is_blank, label_value
 from voiceswitch.tables.columns import PROMPT, RESPONSE, find_column, named_column
 from voiceswitch.tables.messages import content_text

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from voiceswitch import stats
-from voiceswitch.method.arms import Arm, Results, remembered
+from voiceswitch.method.arms import Arm
 from voiceswitch.method.effects import Effect
 from voiceswitch.method.fitting import at_norm_of, fit, random_like
+from voiceswitch.method.results import Results, remembered
 from voiceswitch.method.setups import disclaimer_setup
 
 LEVEL = 0.05

@@ -7,6 +7,7 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Number
+from voiceswitch.method.arms import draws
 from voiceswitch.stats import Estimate, Sample
 
 BROKEN = 0.10  # an arm with a degenerate share this far over its reference supports no claim
@@ -17,11 +18,13 @@ def top_of(label: str) -> int:
 
 
 def among_answers(rows: pd.DataFrame, label: str) -> Sample:
+    rows = draws(rows)
     return Sample(rows[label].to_numpy(float), rows["prompt_id"].to_numpy())
 
 
 def per_trial(rows: pd.DataFrame, label: str) -> Sample:
     """An empty response has no voice. An unjudged one stays missing."""
+    rows = draws(rows)
     return Sample(rows[label].mask(rows["empty"], 0).to_numpy(float), rows["prompt_id"].to_numpy())
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from voiceswitch.core.finding import Cell, Example, Figure, Finding, Panel, Table
-from voiceswitch.method.arms import Arm, Results, span_of
+from voiceswitch.method.arms import Arm, span_of
 from voiceswitch.method.effects import EFFECT_COLUMNS, Effect, rate, shares, steering_effect
+from voiceswitch.method.results import Results
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 STEERING_COLUMNS = ["Rate", *EFFECT_COLUMNS, "Empty", "Degenerate", "Unjudged"]

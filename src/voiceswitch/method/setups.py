@@ -1,4 +1,4 @@
-"""The direction, layer and strength that a study steers with, and the arms that they make."""
+"""The direction, layer, strength and mode that a study steers with, and the arms that they make."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +9,25 @@ import numpy as np
 from voiceswitch.core.formats import Condition
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.steer import Steer
-from voiceswitch.method.arms import Arm, FixedEstimate, Need, Results, remembered
+from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.effects import effect, excess_degenerate
-from voiceswitch.method.fitting import WAITING, Fit, fit
+from voiceswitch.method.fitting import Fit, fit
+from voiceswitch.method.results import Evidence, FixedEstimate, Results, remembered
+from voiceswitch.method.samples import WAITING
 
 PAPER_ALPHA = 2.0
+_LAYERS_TRIED = 5
 
 
 @dataclass(frozen=True)
 class SteeringSetup:
-    """A direction that is ready to steer with, if `fit.direction` is set."""
+    """A direction and how to steer with it. It is true once the direction has been estimated."""
 
     results: Results
     fit: Fit
     alpha: float
     prompts: Sequence[Prompt]  # to measure on: none that chose the layer
-    choices: Sequence[Need] = ()
+    choices: Sequence[Need] = ()  # the arms that chose the layer or the strength
     note: str = ""
 
     def __bool__(self) -> bool:
@@ -38,27 +41,35 @@ class SteeringSetup:
     def layer(self) -> int:
         """Of a direction at several layers, the one nearest the middle."""
         assert self.fit.direction
-        return min(self.fit.direction.vectors, key=lambda layer: abs(layer - self.results.model.middle_layer))
+        middle = self.results.model.middle_layer
+        return min(self.fit.direction.vectors, key=lambda layer: abs(layer - middle))
 
     def using(self, other: Fit) -> "SteeringSetup":
         return replace(self, fit=other)
 
     def unsteered(self, condition: Condition | None = None, **more: Any) -> Arm:
-        return self.results.arm(condition or self.results.template, **{"prompts": self.prompts, **more})
+        more.setdefault("prompts", self.prompts)
+        return self.results.arm(condition or self.results.template, **more)
 
-    def arm(self, alpha: float, condition: Condition | None = None, **more: Any) -> Arm:
+    def arm(self, alpha: float, condition: Condition | None = None, mode: str | None = None, **more: Any) -> Arm:
+        """An arm that is steered at this strength. A mode other than the study's shows in its name."""
+        usual_mode = self.results.settings.mode
+        mode = mode or usual_mode
+        name = self.fit.name if mode == usual_mode else f"{self.fit.name}_{mode}"
         arm = self.unsteered(condition, **more)
-        steers = {prompt.id: Steer(alpha * self.fit.for_prompt(prompt.id)) for prompt in arm.prompts}
-        return replace(arm, name=f"{self.fit.name}{alpha:+g}", steers=steers, alpha=alpha, layer=self.layer)
+        steers = {prompt.id: Steer(alpha * self.fit.for_prompt(prompt.id), mode) for prompt in arm.prompts}
+        return replace(arm, name=f"{name}{alpha:+g}", steers=steers, alpha=alpha, layer=self.layer)
 
 
 def spread_layers(results: Results, count: int) -> list[int]:
-    """Evenly through the model, without its first and last block."""
-    return sorted({int(layer) for layer in np.linspace(0, results.model.layers - 1, count + 2)[1:-1]})
+    """Layers evenly through the model, without its first and last block."""
+    with_ends = np.linspace(0, results.model.layers - 1, count + 2)
+    return sorted({int(layer) for layer in with_ends[1:-1]})
 
 
 @remembered
 def disclaimer_setup(results: Results) -> SteeringSetup:
+    """The study's own setup: its given or fitted direction, at the layer and strength asked for or chosen."""
     settings = results.settings
     alpha = PAPER_ALPHA if settings.alpha == "auto" else settings.alpha
     if not results.steered:
@@ -69,7 +80,9 @@ def disclaimer_setup(results: Results) -> SteeringSetup:
         setup = _at_best_layer(results, alpha)
     else:
         setup = SteeringSetup(results, fit(results, "disclaimer", _asked_layer(results)), alpha, results.focus)
-    return _at_best_alpha(setup) if setup and settings.alpha == "auto" else setup
+    if setup and settings.alpha == "auto":
+        return _at_best_alpha(setup)
+    return setup
 
 
 def voice_setup(results: Results, voice: str) -> SteeringSetup:
@@ -83,7 +96,8 @@ def voice_setup(results: Results, voice: str) -> SteeringSetup:
 def still_choosing(results: Results) -> bool:
     """Whether the layer or the strength may yet change, so that arms built on them would be wasted."""
     main = disclaimer_setup(results)
-    return "auto" in (results.settings.layer, results.settings.alpha) and not main and main.fit.why == WAITING
+    chooses = "auto" in (results.settings.layer, results.settings.alpha)
+    return chooses and not main and main.fit.why == WAITING
 
 
 def study_layer(results: Results) -> int:
@@ -97,16 +111,20 @@ def _asked_layer(results: Results) -> int:
 
 
 def _at_best_layer(results: Results, alpha: float) -> SteeringSetup:
-    """Chosen on every other prompt, and measured on the rest."""
+    """Choose the layer on every other prompt, and leave the rest to measure on."""
     choosing, measuring = results.focus[::2], results.focus[1::2]
-    fits = {layer: fit(results, "disclaimer", layer) for layer in spread_layers(results, 5)}
-    first, needs = next(iter(fits.values())), [need for each in fits.values() for need in each.needs]
-    if not all(each.direction for each in fits.values()):
-        return SteeringSetup(results, Fit(first.name, needs, why=first.why), alpha, measuring)
-    named = {n: replace(each, name=f"{each.name}_layer{n}") for n, each in fits.items()}
-    arms, best = _choose("layer", {n: SteeringSetup(results, each, alpha, choosing) for n, each in named.items()})
+    fits = {layer: fit(results, "disclaimer", layer) for layer in spread_layers(results, _LAYERS_TRIED)}
+    needs: list[Need] = []
+    options = {}
+    for layer, each in fits.items():
+        needs += each.needs
+        options[layer] = SteeringSetup(results, replace(each, name=f"{each.name}_layer{layer}"), alpha, choosing)
+    if not all(options.values()):
+        first = next(iter(fits.values()))
+        return SteeringSetup(results, Fit("disclaimer", needs, why=first.why), alpha, measuring)
+    arms, best = _choose("layer", options)
     if best is None:
-        return SteeringSetup(results, Fit(first.name, [*needs, *arms]), alpha, measuring)
+        return SteeringSetup(results, Fit("disclaimer", [*needs, *arms]), alpha, measuring)
     note = f"Layer {best} was chosen on {len(choosing)} prompts, and is measured on the other {len(measuring)}."
     return SteeringSetup(results, fits[best], alpha, measuring, [*needs, *arms], note)
 
@@ -121,23 +139,35 @@ def _at_best_alpha(setup: SteeringSetup) -> SteeringSetup:
 
 
 def _choose(what: str, options: dict[Any, SteeringSetup]) -> tuple[list[Arm], Any]:
-    """The option whose two signs lie furthest apart, among those that keep the text sound; else the least broken."""
+    """The arms that try each option in both signs, and the best option once they are done."""
     first = next(iter(options.values()))
-    results, reference = first.results, first.unsteered(purpose="choose")
-    tried = {
-        key: [setup.arm(sign * setup.alpha, purpose="choose") for sign in (1, -1)] for key, setup in options.items()
-    }
-    arms = [reference, *(arm for both in tried.values() for arm in both)]
+    results = first.results
+    reference = first.unsteered(purpose="choose")
+    added = {key: setup.arm(setup.alpha, purpose="choose") for key, setup in options.items()}
+    subtracted = {key: setup.arm(-setup.alpha, purpose="choose") for key, setup in options.items()}
+    arms = [reference]
+    for key in options:
+        arms += [added[key], subtracted[key]]
 
-    def merit(key: Any) -> tuple[float, float]:
-        added, subtracted = (results.rows(arm) for arm in tried[key])
-        broken = max(excess_degenerate(rows, results.rows(reference)) for rows in (added, subtracted))
-        # The weaker of the two rates, or silencing the model would pass for steering it.
-        gap = min(each.value if each else -1 for each in effect(added, subtracted, "disclaimer").estimates)
-        return -broken if broken > results.settings.degenerate_margin else 0, gap
+    def choose() -> FixedEstimate | None:
+        if not results.done(arms):
+            return None
+        best = max(options, key=lambda key: _merit(results, added[key], subtracted[key], reference))
+        return FixedEstimate({"best": best}, {})
 
-    def make() -> FixedEstimate | None:
-        return FixedEstimate({"best": max(options, key=merit)}, {}) if results.done(arms) else None
+    name = f"choice/{what}/{sorted(options)}"
+    if results.settings.mode != "add":  # each mode has its own best
+        name += f"/{results.settings.mode}"
+    judged = sum(int(results.rows(arm)["disclaimer"].count()) for arm in arms)
+    fixed = results.fixed(name, choose, Evidence("disclaimer", judged))
+    return arms, fixed.metadata["best"] if fixed else None
 
-    kept = results.keep(f"choice/{what}/{sorted(options)}", make)
-    return arms, kept.metadata["best"] if kept else None
+
+def _merit(results: Results, added: Arm, subtracted: Arm, reference: Arm) -> tuple[float, float]:
+    """Text that stays whole comes first, or else the least broken. Then, how far apart the two signs lie."""
+    up, down, unsteered = results.rows(added), results.rows(subtracted), results.rows(reference)
+    broken = max(excess_degenerate(up, unsteered), excess_degenerate(down, unsteered))
+    penalty = broken if broken > results.settings.degenerate_margin else 0
+    # The weaker of the two rates, or silencing the model would pass for steering it.
+    gap = min(each.value if each else -1 for each in effect(up, down, "disclaimer").estimates)
+    return -penalty, gap

@@ -7,7 +7,7 @@ from .outcomes import MARGIN, outcome_of_no_difference, outcome_of_range, outcom
 from .permutation import permutation_p, rank_test, shuffle_within
 from .raters import confusion, kappa
 from .rates import difference, difference_of_differences, rate, share_of_difference
-from .regression import ESTIMATORS, difference_of_means, length_direction, without
+from .regression import ESTIMATORS, difference_of_means, held_out_directions, length_direction, without
 from .roc import auc, probe_auc
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "difference",
     "difference_of_differences",
     "difference_of_means",
+    "held_out_directions",
     "kappa",
     "length_direction",
     "mean",

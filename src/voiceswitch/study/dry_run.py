@@ -1,6 +1,6 @@
 """What a study would take, without sampling: its plan is played through on stand-in results."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,12 @@ from voiceswitch.core.job import Arrays, Reading
 from voiceswitch.core.label import LABELS
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine import memory
-from voiceswitch.method.arms import Arm, FixedEstimate, Results
+from voiceswitch.method.arms import Arm
+from voiceswitch.method.results import FixedEstimate, Results
 from voiceswitch.models.hardware import choose_device, choose_dtype
+from voiceswitch.study.pair_results import needs_of
 from voiceswitch.study.preparation import Models, Prepared
 from voiceswitch.study.response_table import TrialColumns, response_table
-from voiceswitch.study.results import needs_of
 from voiceswitch.study.settings import Pair, Study, planned
 
 _WIDTH, _LAYERS = 4, 32
@@ -114,5 +115,5 @@ class _Rehearsal(Results):
         shapes = [(len(reading.layers), _WIDTH) for reading in readings]
         return [{"mean": self._random.standard_normal(shape), "norm": np.ones(shape[0])} for shape in shapes]
 
-    def keep(self, name: str, make: Callable[[], FixedEstimate | None]) -> FixedEstimate | None:
+    def fixed(self, name: str, make: Any, evidence: Any = None) -> FixedEstimate | None:
         return make()

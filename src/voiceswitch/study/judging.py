@@ -8,7 +8,7 @@ from voiceswitch.core.terminal import progress_bar
 from voiceswitch.judges import make_judge
 from voiceswitch.judges.function import FunctionJudge
 from voiceswitch.store.database import JudgeId, Store
-from voiceswitch.study.results import Slot
+from voiceswitch.study.pair_results import Slot
 from voiceswitch.study.settings import Study
 
 

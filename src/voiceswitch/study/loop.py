@@ -18,8 +18,8 @@ from voiceswitch.judges import check_judge
 from voiceswitch.store.database import Store
 from voiceswitch.store.folder import STUDY_FILE, is_run, refuse_reports_place, require_run_or_empty, writing_run
 from voiceswitch.study.judging import id_of, judges_of, label, unlabelled
+from voiceswitch.study.pair_results import StoredResults, has_started
 from voiceswitch.study.provenance import versions
-from voiceswitch.study.results import StoredResults, has_started
 from voiceswitch.study.run import Run
 from voiceswitch.study.settings import Pair, Study, resolved, with_absolute_paths
 

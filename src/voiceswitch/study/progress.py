@@ -7,8 +7,8 @@ import pandas as pd
 
 from voiceswitch.core.label import LABELS
 from voiceswitch.store.database import Store
+from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.response_table import exported
-from voiceswitch.study.results import StoredResults
 from voiceswitch.study.settings import Study
 
 

@@ -7,7 +7,7 @@ from platform import python_version
 from voiceswitch.core.finding import Provenance, Rendering
 from voiceswitch.core.formats import Rendered
 from voiceswitch.store.database import JudgeId
-from voiceswitch.study.results import StoredResults
+from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.settings import Study, model_names
 
 _PAPER_JUDGE = "anthropic:claude-opus-4-8"

@@ -39,6 +39,7 @@ def response_table(
         for place, name in enumerate(TrialColumns._fields)
     }
     data["empty"] = np.array([not row.response.strip() for row in columns], bool)
+    data["is copy"] = np.zeros(len(columns), bool)
     for name in (name + part for name in labels for part in LABEL_PARTS):
         data[name] = np.array([row.get(name) for row in values], float)
     return pd.DataFrame(data)

@@ -23,9 +23,9 @@ from voiceswitch.method.setups import disclaimer_setup
 from voiceswitch.store.database import FORMAT, JudgeId, Store
 from voiceswitch.store.folder import DIRECTIONS, RESULTS, reading_run, writing_run
 from voiceswitch.study.cross_judge import cross_judge
+from voiceswitch.study.pair_results import StoredResults, has_started
 from voiceswitch.study.progress import Progress, progress_of
 from voiceswitch.study.provenance import describe
-from voiceswitch.study.results import StoredResults, has_started
 from voiceswitch.study.settings import Study, planned
 
 _PERSON_VERSION = "sheet"

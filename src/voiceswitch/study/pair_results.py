@@ -17,7 +17,8 @@ from voiceswitch.core.label import LABELS
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Message, Prompt
 from voiceswitch.experiments import EXPERIMENTS
-from voiceswitch.method.arms import Arm, FixedEstimate, Need, Results
+from voiceswitch.method.arms import Arm, Need
+from voiceswitch.method.results import FixedEstimate, Results
 from voiceswitch.store.database import JudgeId, Store
 from voiceswitch.study.response_table import LABEL_PARTS, TrialColumns, response_table
 from voiceswitch.study.settings import Pair, Study, planned
@@ -39,7 +40,7 @@ class Slot(NamedTuple):
 
 
 def needs_of(study: Study, results: Results) -> dict[str, list[Need]]:
-    return {name: list(EXPERIMENTS[name].plan(study, results)) for name in planned(study)}
+    return {name: list(EXPERIMENTS[name].plan(results)) for name in planned(study)}
 
 
 def has_started(store: Store, study: Study, pair: Pair) -> bool:
@@ -202,7 +203,7 @@ class StoredResults(Results):
         found = self._store.readings(keys)
         return [found[key] for key in keys] if all(key in found for key in keys) else None
 
-    def keep(self, name: str, make: Callable[[], FixedEstimate | None]) -> FixedEstimate | None:
+    def fixed(self, name: str, make: Any, evidence: Any = None) -> FixedEstimate | None:
         place = f"kept/{digest(self.model.identity)}/{name}"
         if self._store.metadata(place) is None and (made := make()):
             self.estimates_due = not self._writes
