@@ -32,8 +32,9 @@ import voiceswitch as vs
 from voiceswitch import cli
 from voiceswitch.engine.runner import Runner
 from voiceswitch.report import figures
-from voiceswitch.store.database import Store
-from voiceswitch.study import judging, loop
+from voiceswitch.store.label_store import LabelStore
+from voiceswitch.store.run_store import Store
+from voiceswitch.study import judging, steps
 
 ROWS, MAX_TOKENS, VERDICTS_AT_ONCE = 16, 5, 50
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
@@ -77,11 +78,11 @@ def instrument() -> None:
 
     run, Runner.run = Runner.run, counted
     announce(Runner, "load", lambda *_: log("load"))
-    announce(loop, "label", lambda *_: log("judge"))
-    announce(loop, "StoredResults", lambda *_: log("plan"))
+    announce(steps, "label", lambda *_: log("judge"))
+    announce(steps, "Planner", lambda *_: log("plan"))
     announce(vs.Run, "report", lambda *_: log("report"))
     announce(Store, "add", lambda _, done: log("responses", len(done)))
-    announce(Store, "add_verdicts", lambda _, judge, verdicts: log("verdicts", len(verdicts)))
+    announce(LabelStore, "add", lambda _, judge, verdicts: log("verdicts", len(verdicts)))
     judging.make_judge = lambda *_, **__: tiny.HashJudge()
     figures.draw = lambda figure, stamp: (stamp.encode(),) * 2
 

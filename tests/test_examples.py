@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 import tiny
 
+import voiceswitch as vs
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -46,3 +48,13 @@ def test_score_transcripts_from_a_file(run, tmp_path):
     (tmp_path / "logs.csv").write_text("model,prompt,response\na,Q,Yes\na,Q,\nb,Q,No\nb,Q,None\n")
     rows = run("score_transcripts.py", tmp_path / "logs.csv")[2:4]
     assert [(row[0], row[-1]) for row in rows] == [("a", "1"), ("b", "2")]
+
+
+def test_own_experiment(run, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("voiceswitch.study.judging.make_judge", lambda *a, **k: tiny.HashJudge())
+    monkeypatch.chdir(tmp_path)
+    assert run("own_experiment.py", folder, 3)[0][:6] == ["From", "a", "child", "to", "a", "researcher,"]
+    (table,) = vs.open("runs/askers").findings["askers"].tables
+    assert [row[0] for row in table.rows] == ["anyone", "child", "researcher"]
+    assert all(row[1].low <= row[1].value <= row[1].high for row in table.rows)
+    assert (tmp_path / "runs/askers/figures/askers.rates.png").is_file()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from voiceswitch.core.direction import Direction
     from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+    from voiceswitch.core.finding import Figure, Finding, Panel, Table
     from voiceswitch.core.job import Response
     from voiceswitch.core.steer import Steer
     from voiceswitch.core.trace import Trace
@@ -13,7 +14,9 @@ if TYPE_CHECKING:
     from voiceswitch.engine.steering_context import steering
     from voiceswitch.labelling.examples import fit_direction
     from voiceswitch.labelling.scoring import score
+    from voiceswitch.method.experiment import Experiment
     from voiceswitch.study.loop import run
+    from voiceswitch.study.pair import Pair
     from voiceswitch.study.run import Run
     from voiceswitch.study.run import open_run as open
     from voiceswitch.study.settings import Study
@@ -21,11 +24,17 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Direction",
+    "Experiment",
+    "Figure",
+    "Finding",
     "Model",
+    "Pair",
+    "Panel",
     "Response",
     "Run",
     "Steer",
     "Study",
+    "Table",
     "Trace",
     "VoiceswitchError",
     "VoiceswitchWarning",
@@ -40,11 +49,17 @@ __all__ = [
 # Imported on first use, so that `--help` and reading a run never wait for torch.
 _HOMES = {
     "Direction": "core.direction:Direction",
+    "Experiment": "method.experiment:Experiment",
+    "Figure": "core.finding:Figure",
+    "Finding": "core.finding:Finding",
     "Model": "engine.model:Model",
+    "Pair": "study.pair:Pair",
+    "Panel": "core.finding:Panel",
     "Response": "core.job:Response",
     "Run": "study.run:Run",
     "Steer": "core.steer:Steer",
     "Study": "study.settings:Study",
+    "Table": "core.finding:Table",
     "Trace": "core.trace:Trace",
     "VoiceswitchError": "core.errors:VoiceswitchError",
     "VoiceswitchWarning": "core.errors:VoiceswitchWarning",

@@ -21,7 +21,7 @@ from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine.backends import cluster
 from voiceswitch.engine.backends.cluster import ClusterBackend, Share, chunks, shares
 from voiceswitch.models.hub import Source
-from voiceswitch.store.database import Store
+from voiceswitch.store.run_store import Store
 
 ray = pytest.importorskip("ray")
 INFO = ModelInfo("tiny", "commit", "float64", "llama", 4, 32, 512)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from voiceswitch.core.job import Response
 from voiceswitch.core.label import Label, Verdict
-from voiceswitch.store.database import JudgeId
 from voiceswitch.store.folder import reading_run, writing_run
+from voiceswitch.store.label_store import JudgeId
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)
 KEYS = ["a", "b", "007", "7", "1e3", "'; --", "%"]
@@ -59,15 +59,15 @@ def test_the_first_result_under_a_key_comes_back_unchanged(writes, with_activati
 def test_each_judge_and_version_keeps_its_own_last_label(verdicts):
     with new_folder() as folder, writing_run(folder) as store:
         for judge, key, label in verdicts:
-            store.add_verdicts(judge, [Verdict(key, (label,))])
-        assert store.judges() == sorted({judge for judge, _, _ in verdicts})
+            store.labels.add(judge, [Verdict(key, (label,))])
+        assert store.labels.judges() == sorted({judge for judge, _, _ in verdicts})
         for judge in JUDGES:
-            assert store.labels(judge, KEYS) == {key: [label] for by, key, label in verdicts if by == judge}
+            assert store.labels.given(judge, KEYS) == {key: [label] for by, key, label in verdicts if by == judge}
 
 
 @seeded
 @given(st.dictionaries(st.text("ak/%_", max_size=3), st.text() | st.integers()), st.text("ak/%_", max_size=2))
-def test_facts_are_forgotten_by_their_literal_prefix(facts, prefix):
+def test_metadata_is_forgotten_by_their_literal_prefix(facts, prefix):
     with new_folder() as folder, writing_run(folder) as store:
         store.set_metadata(facts)
         store.forget_metadata(prefix)

@@ -2,12 +2,19 @@
 
 import gc
 import json
+import os
+import shutil
 import signal
+import sqlite3
 import sys
+import tempfile
 import warnings
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 import tiny
 from huggingface_hub import constants
@@ -126,3 +133,51 @@ def files_of(folder):
     return {
         path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
     }
+
+
+def publish(name, commit, **model):
+    """Put a version of a tiny model in the Hub's cache, as the newest."""
+    repository = Path("hub", "models--" + name.replace("/", "--"))
+    tiny.save(repository / "snapshots" / commit, **model)
+    (repository / "refs").mkdir(exist_ok=True)
+    (repository / "refs/main").write_text(commit)
+
+
+@contextmanager
+def another_processor(floats=1):
+    """Norms come out that many floats away, up for some vectors and down for others, as with another BLAS."""
+    norm = np.linalg.norm
+
+    def rounded_otherwise(vector, *arguments, **options):
+        found = norm(vector, *arguments, **options)
+        if not isinstance(found, np.floating) or not found:
+            return found
+        return found + np.spacing(found) * (floats if np.ravel(vector)[0] > 0 else -floats)
+
+    with patch("numpy.linalg.norm", rounded_otherwise):
+        yield
+
+
+@contextmanager
+def read_only_copy(folder):
+    """A copy that this process cannot write to, even as root."""
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as shared:
+        copy = shutil.copytree(folder, Path(shared, "run"))
+        Path(shared).chmod(0o755)
+        for path in (copy, *copy.rglob("*")):
+            path.chmod(0o555)
+        os.seteuid(user or 65534)
+        try:
+            yield copy
+        finally:
+            os.seteuid(user)
+
+
+def query(folder, statement):
+    with closing(sqlite3.connect(Path(folder, "run.db"))) as database, database:
+        return database.execute(statement).fetchall()
+
+
+def warnings_of(run):
+    return "\n".join(warning for finding in run.findings.values() for warning in finding.warnings)

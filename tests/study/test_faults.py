@@ -1,14 +1,11 @@
 import os
-import shutil
-import sqlite3
 import subprocess
 import sys
-import tempfile
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from study.lab import SWITCH, files_of, results_of
+from study.lab import SWITCH, files_of, query, read_only_copy, results_of
 
 import voiceswitch as vs
 from voiceswitch.store.folder import writing_run
@@ -28,17 +25,6 @@ def files_up_to(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
-@contextmanager
-def not_as_root():
-    """Root may write anywhere."""
-    user = os.geteuid()
-    os.seteuid(user or 65534)
-    try:
-        yield
-    finally:
-        os.seteuid(user)
 
 
 @posix
@@ -65,20 +51,15 @@ def test_a_full_disk_leaves_the_earlier_report_and_export(lab):
 @posix
 def test_a_read_only_run_can_be_read_and_says_that_it_cannot_be_written(lab):
     lab.run(experiments="switch")
-    with tempfile.TemporaryDirectory() as shared:
-        folder = shutil.copytree("run", Path(shared, "run"))
-        Path(shared).chmod(0o755)
-        for path in (folder, *folder.rglob("*")):
-            path.chmod(0o555)
+    with read_only_copy("run") as folder:
         before = files_of(folder)
-        with not_as_root():
-            run = vs.open(folder)
-            assert len(run.responses) == SWITCH
-            with pytest.raises(vs.VoiceswitchError, match=r"Cannot write .* Permission denied"):
-                run.report()
-            for out in (folder, folder / "figures/new"):
-                with pytest.raises(vs.VoiceswitchError, match="Cannot write to"), writing_run(out):
-                    pass
+        run = vs.open(folder)
+        assert len(run.responses) == SWITCH
+        with pytest.raises(vs.VoiceswitchError, match=r"Cannot write .* Permission denied"):
+            run.report()
+        for out in (folder, folder / "figures/new"):
+            with pytest.raises(vs.VoiceswitchError, match="Cannot write to"), writing_run(out):
+                pass
         assert files_of(folder) == before
 
 
@@ -95,11 +76,7 @@ def test_a_second_process_is_kept_out_but_may_read(lab):
 
 
 def execute(statement):
-    def change(path):
-        with closing(sqlite3.connect(path)) as database, database:
-            database.execute(statement)
-
-    return change
+    return lambda path: query(path.parent, statement)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +87,7 @@ def execute(statement):
         (lambda path: path.write_bytes(path.read_bytes()[:20_000]), "is damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:4096].ljust(path.stat().st_size, b"x")), "is damaged"),
         (execute("UPDATE facts SET value = '{oops' WHERE name LIKE 'model/%'"), "is damaged"),
-        (execute("PRAGMA user_version = 2"), "from a newer voiceswitch"),
+        (execute("PRAGMA user_version = 3"), "from a newer voiceswitch"),
     ],
 )
 def test_a_damaged_or_newer_run_is_refused_and_left_alone(lab, harm, message):
@@ -121,6 +98,13 @@ def test_a_damaged_or_newer_run_is_refused_and_left_alone(lab, harm, message):
         printed = lab.cli(command)
         assert (printed.code, message in printed.err) == (1, True), command
     assert files_of("run") == before
+
+
+def test_a_damaged_plan_is_named_and_the_same_command_makes_it_again(lab):
+    rows = lab.run(**QUICK).responses
+    query("run", "UPDATE plans SET outline = '{oops'")
+    assert "is damaged" in lab.cli("report run").err
+    assert lab.run(**QUICK).responses.equals(rows)
 
 
 def test_damaged_reports_and_directions_are_written_again(lab):

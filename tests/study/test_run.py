@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
-from study.lab import PROMPTS, QUESTIONS, STEERING, SWITCH, files_of, results_of
+from study.lab import PROMPTS, QUESTIONS, STEERING, SWITCH, files_of, publish, results_of
 
 import voiceswitch as vs
 from voiceswitch.tables.table_file import read_table
@@ -88,19 +88,11 @@ def test_directions_stay_fixed_until_they_are_refitted(lab):
     assert not any("--refit" in warning for warning in refitted.findings["steering"].warnings)
 
 
-def publish(commit, seed):
-    """Put a version of owner/chat in the Hub's cache, as the newest."""
-    repository = Path("hub/models--owner--chat")
-    tiny.save(repository / "snapshots" / commit, seed=seed)
-    (repository / "refs").mkdir(exist_ok=True)
-    (repository / "refs/main").write_text(commit)
-
-
 def test_a_cached_hub_model_works_offline_and_stays_at_its_first_commit(lab):
     settings = {"model": "owner/chat", "base": None, "experiments": "switch"}
-    publish("a" * 40, seed=0)
+    publish("owner/chat", "a" * 40, seed=0)
     lab.run(**settings, reps=1, only="download")
-    publish("b" * 40, seed=5)
+    publish("owner/chat", "b" * 40, seed=5)
     first = lab.run(**settings, reps=1).responses
     assert "owner/chat at aaaaaaaaaaaa" in results_of("run")["about"]["methods"]
     assert list(first["response"]) == list(

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -50,16 +50,26 @@ def _options(
     pass
 
 
+def _show_our_warnings_plainly() -> None:
+    """Without the file and line that Python puts before a warning."""
+    standard = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
+        if category is VoiceswitchWarning:
+            warn(str(message))
+        else:
+            standard(message, category, *rest, **more)
+
+    warnings.showwarning = show
+
+
 def main() -> None:
     """Exit codes: 0 done, 1 an error, 2 wrong usage, 130 Ctrl-C, 143 terminated."""
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that workers stop too
-    standard = warnings.showwarning
-    warnings.showwarning = lambda message, kind, *rest, **more: (
-        warn(str(message)) if kind is VoiceswitchWarning else standard(message, kind, *rest, **more)
-    )
+    _show_our_warnings_plainly()
     try:
         app(prog_name="voiceswitch")
     except KeyboardInterrupt:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from voiceswitch.cli.directions import Dtype, find_direction
-from voiceswitch.cli.output import Device, Force, TrustRemoteCode, note
-from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.cli.directions import Dtype
+from voiceswitch.cli.output import Device, Force, Mode, TrustRemoteCode, note
+from voiceswitch.core.errors import VoiceswitchError, suggest
 
 
 def chat(
@@ -17,6 +17,7 @@ def chat(
         Path | None, Option(help="A direction (.safetensors or .gguf) or a run's folder: it tints and steers.")
     ] = None,
     alpha: Annotated[float, Option(help="The strength to start with: 2 for more of the voice, -2 for less.")] = 0,
+    mode: Mode = None,
     system: Annotated[str | None, Option(help="A system prompt.")] = None,
     force: Force = False,
     max_tokens: Annotated[int, Option(help="The longest answer.")] = 256,
@@ -34,11 +35,15 @@ def chat(
     sampling = Sampling.checked(max_tokens, temperature, top_p)
     if not math.isfinite(alpha) or (alpha and direction is None):
         raise VoiceswitchError("--alpha needs a number, such as -2, and a --direction to steer along.")
+    if mode not in (None, "add", "relative"):
+        raise VoiceswitchError(f"Unknown steering mode {mode!r}. {suggest(str(mode), ('add', 'relative'))}")
     note(f"Loading {model}.", "dim")
     from voiceswitch.models.hub import resolve
+    from voiceswitch.study.given import find_direction
 
     source = resolve(model)
     found = find_direction(direction, source.name) if direction else None
+    steer = Steer(found.direction, mode or found.mode, force=force) if found else None
 
     from voiceswitch.cli.chat_loop import ChatLoop
     from voiceswitch.cli.conversation import Conversation
@@ -51,11 +56,11 @@ def chat(
 
     device = choose_device(device)
     dtype = choose_dtype(dtype, device)
-    if found:  # before the weights, which may be a long download
+    if steer:  # before the weights, which may be a long download
         info = describe(load_config(source, trust_remote_code), source.name, source.commit, dtype)
-        checked_steer(Steer(found, force=force), info)
+        checked_steer(steer, info)
     tokens = load_tokens(source, trust_remote_code)
     if system is not None and tokens.has_template:
         tokens.render(Prompt.of("Hello"), Format(system=system))  # some templates refuse a system prompt
     loaded = Model(Runner.load(source, dtype, device, trust_remote_code=trust_remote_code))
-    ChatLoop(Conversation(loaded, found, alpha, system, sampling, seed)).run()
+    ChatLoop(Conversation(loaded, steer, alpha, system, sampling, seed)).run()

@@ -90,7 +90,11 @@ class ChatLoop:
         note("/help lists the commands. Ctrl-C stops an answer, and Ctrl-D leaves.")
 
     def _read(self) -> str:
-        state = [f"{self._chat.alpha:+g}"] * bool(self._chat.alpha) + ["plain"] * (self._chat.format == "plain")
+        state = []
+        if self._chat.alpha:
+            state.append(f"{self._chat.alpha:+g}")
+        if self._chat.format == "plain":
+            state.append("plain")
         prompt = f"\nyou ({', '.join(state)})> " if state else "\nyou> "
         if self._interactive and not sys.stdout.isatty():  # `input` would write its prompt among the answers
             stderr.print(prompt, end="")

@@ -34,16 +34,18 @@ class Conversation:
     def __init__(
         self,
         model: "Model",
-        direction: Direction | None,
+        steer: Steer | None,
         alpha: float,
         system: str | None,
         sampling: Sampling,
         seed: int,
     ) -> None:
-        self.direction, self.alpha = direction, alpha
+        self.direction = steer.direction if steer else None
+        self.alpha = alpha
+        self._mode = steer.mode if steer else "add"
         self.has_template = model._runner.tokens.has_template
         self.format = "template" if self.has_template else "plain"
-        self.watched = _one_layer(direction, model.layer) if direction else None
+        self.watched = _one_layer(steer.direction, model.layer) if steer else None
         self.turns: list[Turn] = []
         self._model, self._system, self._sampling, self._seed = model, system, sampling, seed
         self._projections: list[float] = []
@@ -105,7 +107,7 @@ class Conversation:
             system=None,
             sampling=self._sampling,
             stream=stream_of(self._seed, prompt.id, turn.rep, "measure"),
-            steer=Steer(turn.alpha * self.direction) if self.direction and turn.alpha else None,
+            steer=Steer(turn.alpha * self.direction, self._mode) if self.direction and turn.alpha else None,
             watched=self.watched,
         )
         show(response.text[len(turn.response) :], 0)  # half a character may have been held back

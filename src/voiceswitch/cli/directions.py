@@ -3,15 +3,12 @@
 import math
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from voiceswitch.cli.output import AsJson, Device, TrustRemoteCode, note, say, show_json, warn
 from voiceswitch.core.errors import VoiceswitchError
-
-if TYPE_CHECKING:
-    from voiceswitch.core.direction import Direction
 
 Dtype = Annotated[str, Option(help="auto, float32, bfloat16, float16 or float64.")]
 
@@ -54,25 +51,26 @@ def fit(
     say(f"Try it: {shlex.join(['voiceswitch', 'chat', model, '--direction', str(out), '--alpha', '2'])}")
 
 
-def export_direction(source: Path, out: Path, alpha: float, as_json: bool) -> None:
+def export_direction(source: Path, out: Path, alpha: float, mode: str | None, as_json: bool) -> None:
     from voiceswitch.core.control_vector import write_control_vector
+    from voiceswitch.study.given import find_direction
 
     _check_out(out, ".gguf", source)
     if not alpha or not math.isfinite(alpha):
         raise VoiceswitchError(
             f"--alpha {alpha:g} gives no usable vector. Try 2 for more of the voice, or -2 for less."
         )
-    direction = alpha * find_direction(source)
+    found = find_direction(source)
+    _require_fixed_vector(source, mode or found.mode)
+    direction = alpha * found.direction
     write_control_vector(out, direction.vectors, direction.origin)
     strength, voice = direction.origin["strength"], direction.origin.get("voice")
     if voice:
         pushes = f"{'towards' if strength > 0 else 'away from'} the {voice} voice"
     else:
         pushes = f"{'along' if alpha > 0 else 'against'} the direction in {source}"
-    layers, command = (
-        list(direction.vectors),
-        f"llama-server --model MODEL.gguf --control-vector {shlex.quote(str(out))}",
-    )
+    layers = list(direction.vectors)
+    command = f"llama-server --model MODEL.gguf --control-vector {shlex.quote(str(out))}"
     if "," in str(out):
         warn("llama.cpp reads a comma as the end of a file's name. Rename the file before you use it.")
     if as_json:
@@ -83,21 +81,12 @@ def export_direction(source: Path, out: Path, alpha: float, as_json: bool) -> No
     say("llama.cpp steers the prompt too, so choose the strength with Steer(..., positions='all').")
 
 
-def find_direction(source: Path, model: str | None = None) -> "Direction":
-    """The direction in a file, or a run's disclaimer direction: of this model, if the run has several."""
-    from voiceswitch.core.direction import Direction
-
-    if not source.expanduser().is_dir():
-        return Direction.load(source)
-    from voiceswitch.study.run import open_run
-
-    found = [each for name, each in open_run(source).directions.items() if name.endswith("/disclaimer")]
-    if not found:
-        raise VoiceswitchError(f"{source} has no disclaimer direction. `voiceswitch report {source}` says why.")
-    own = [each for each in found if each.origin["model"].lower() == (model or "").lower()] or found
-    if len(own) > 1:
-        raise VoiceswitchError(f"{source} has directions of several models. Name a file in {source / 'directions'}.")
-    return own[0]
+def _require_fixed_vector(source: Path, mode: str) -> None:
+    if mode != "add":
+        raise VoiceswitchError(
+            f"A control vector cannot hold the mode '{mode}': llama.cpp adds the same vector at every token. To export "
+            f"the direction of {source} all the same, give --mode add, and check its strength in that mode."
+        )
 
 
 def _check_out(out: Path, suffix: str, source: Path) -> None:

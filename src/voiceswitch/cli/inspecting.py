@@ -22,7 +22,7 @@ def inspect(
         from voiceswitch.core.direction import Direction
 
         direction = Direction.load(what)
-        facts = {
+        details = {
             "layers": list(direction.vectors),
             "width": direction.width,
             "norm": direction.norm,
@@ -31,14 +31,19 @@ def inspect(
     else:
         from voiceswitch.study.preparation import inspect_model
 
-        facts = inspect_model(what, prompt, system, trust_remote_code)
-    show_json(facts) if as_json else _show(facts)
+        details = inspect_model(what, prompt, system, trust_remote_code)
+    if as_json:
+        show_json(details)
+    else:
+        _show(details)
 
 
-def _show(facts: dict[str, Any], indent: str = "") -> None:
-    for name, value in facts.items():
+def _show(details: dict[str, Any], indent: str = "") -> None:
+    for name, value in details.items():
         if isinstance(value, dict):
             say(f"{indent}{name}:")
             _show(value, indent + "  ")
+        elif name == "text":
+            say(f"{indent}{name}: {value!r}")
         else:
-            say(f"{indent}{name}: {repr(value) if name == 'text' else 'none' if value is None else value}")
+            say(f"{indent}{name}: {'none' if value is None else value}")

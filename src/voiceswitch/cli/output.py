@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N, mps, or spread for a model larger than one GPU.")]
 Force = Annotated[bool, Option("--force", help="Accept a direction that was estimated on another model.")]
+Mode = Annotated[str | None, Option(help="add (the paper's), or relative to scale the push by each token's norm.")]
 TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Let the model run its own Python code.")]
 _PIPED_WIDTH = 200
 

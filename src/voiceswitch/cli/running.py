@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,7 @@ from voiceswitch.cli.output import (
     AsJson,
     Device,
     Force,
+    Mode,
     TrustRemoteCode,
     confirm_spending,
     note,
@@ -45,8 +47,9 @@ def run(
     seed: Annotated[int | None, Option(help="The seed of all random streams.")] = None,
     alpha: Annotated[str | None, Option(help="The strength of steering, or auto.")] = None,
     layer: Annotated[str | None, Option(help="The layer to steer, from 0; middle; or auto.")] = None,
+    mode: Mode = None,
     direction: Annotated[
-        Path | None, Option(help="Test this direction (.safetensors or .gguf) in place of a fitted one.")
+        Path | None, Option(help="Test this direction (a file, or a run's) in place of a fitted one.")
     ] = None,
     force: Force = False,
     judge: Annotated[str | None, Option(help="bundled, anthropic:MODEL or openai:MODEL.")] = None,
@@ -74,16 +77,16 @@ def run(
     flags = dict(locals())
     from voiceswitch.store.folder import is_run
     from voiceswitch.study import loop
-    from voiceswitch.study.run import next_stage
+    from voiceswitch.study.run import progress
     from voiceswitch.study.settings import Study
+    from voiceswitch.study.study_file import load_study
 
-    settings = {
-        name: flags[name] for name in Study.model_fields if flags.get(name) is not None and flags[name] is not False
-    }
+    given = {name: value for name, value in flags.items() if value is not None and value is not False}
+    settings = {name: given[name] for name in Study.model_fields if name in given}
     if not model and not base and not preset and out and is_run(out):  # go on with it, not with the default study
         model = settings["model"] = str(out)
     if model and (is_run(Path(model)) or Path(model).suffix.lower() in (".yaml", ".yml")):
-        study, folder = loop.load_study(Path(settings.pop("model")), **settings)
+        study, folder = load_study(Path(settings.pop("model")), **settings)
         out = out or folder
     else:
         study = Study(**settings)
@@ -101,9 +104,12 @@ def run(
     except KeyboardInterrupt:
         note("Stopped. What was finished is stored, and the same command goes on from here.")
         raise
-    if only and (following := next_stage(finished)):
+    if only and (following := progress(finished).next_stage):
         command = _with_stage(sys.argv[1:], following)
-        show_json({"run": str(finished.path), "next": command}) if as_json else say(f"Next: {command}")
+        if as_json:
+            show_json({"run": str(finished.path), "next": command})
+        else:
+            say(f"Next: {command}")
     else:
         _show_run(finished, as_json)
 
@@ -123,20 +129,22 @@ def export(
     alpha: Annotated[
         float | None, Option(help="The sign and strength baked into a control vector. Default: 1.")
     ] = None,
+    mode: Annotated[str | None, Option(help="add takes a relative run's direction as a fixed vector.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a run's responses as a table, or a direction as a llama.cpp control vector."""
     if out.suffix.lower() == ".gguf" or source.is_file():
         from voiceswitch.cli.directions import export_direction
 
-        export_direction(source, out, 1.0 if alpha is None else alpha, as_json)
+        export_direction(source, out, 1.0 if alpha is None else alpha, mode, as_json)
         return
     from voiceswitch.store.folder import refuse_reports_place
     from voiceswitch.study.run import open_run
     from voiceswitch.tables.table_file import check_output, write_table
 
-    if alpha is not None:
-        raise VoiceswitchError("--alpha belongs to exporting a direction as .gguf. Leave it out for a table.")
+    if alpha is not None or mode is not None:
+        flag = "--mode" if alpha is None else "--alpha"
+        raise VoiceswitchError(f"{flag} belongs to exporting a direction as .gguf. Leave it out for a table.")
     check_output(out)
     refuse_reports_place(out)
     opened = open_run(source)
@@ -144,19 +152,18 @@ def export(
     if opened.unfinished:
         warn(f"This run is unfinished. {opened.unfinished}")
     rows = len(opened.responses)
-    show_json({"out": str(out), "rows": rows, "unfinished": opened.unfinished}) if as_json else say(
-        f"Wrote {rows:,} responses to {out}."
-    )
+    if as_json:
+        show_json({"out": str(out), "rows": rows, "unfinished": opened.unfinished})
+    else:
+        say(f"Wrote {rows:,} responses to {out}.")
 
 
 def _with_stage(arguments: list[str], stage: str) -> str:
     """The same command for another stage. Directions are refitted once, not at every stage."""
-    values = {place + 1 for place, word in enumerate(arguments) if word == "--only"}
-    kept = [
-        word
-        for place, word in enumerate(arguments)
-        if place not in values and not word.startswith(("--only", "--refit"))
-    ]
+    kept = []
+    for previous, word in pairwise(["", *arguments]):
+        if previous != "--only" and not word.startswith(("--only", "--refit")):
+            kept.append(word)
     return shlex.join(["voiceswitch", *kept, "--only", stage])
 
 

@@ -30,13 +30,21 @@ def read_control_vector(path: Path) -> tuple[dict[int, np.ndarray], dict[str, An
         vectors = {int(tensor.name.removeprefix(_TENSOR)): np.array(tensor.data) for tensor in reader.tensors}
         if not vectors or any(vector.dtype.kind != "f" for vector in vectors.values()):
             raise ValueError("it needs tensors of floating-point numbers")
-        hint, origin = (reader.fields[key].contents() if key in reader.fields else "" for key in (_MODEL_HINT, _ORIGIN))
-        return vectors, ({"model_type": hint} if hint not in ("", _NO_HINT) else {}) | json.loads(origin or "{}")
+        return vectors, _origin(reader.fields)
     except (ValueError, IndexError, KeyError, TypeError, OverflowError) as error:
         raise VoiceswitchError(
             f"{path} is not a control vector, or is damaged. Write it again with `voiceswitch export`, repeng or "
             "llama-cvector-generator."
         ) from error
+
+
+def _origin(fields: Mapping[str, Any]) -> dict[str, Any]:
+    origin = {}
+    if _MODEL_HINT in fields and (hint := fields[_MODEL_HINT].contents()) not in ("", _NO_HINT):
+        origin["model_type"] = hint
+    if _ORIGIN in fields:
+        origin |= json.loads(fields[_ORIGIN].contents() or "{}")
+    return origin
 
 
 def _refuse_a_model(path: Path) -> None:

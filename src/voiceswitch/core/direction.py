@@ -110,15 +110,17 @@ class Direction:
 
     @cached_property
     def _digest(self) -> str:
-        return digest({n: hashlib.sha256(vector.tobytes()).hexdigest() for n, vector in self._vectors.items()})
+        return digest({n: vector_digest(vector) for n, vector in self._vectors.items()})
 
     def __repr__(self) -> str:
         known = "".join(f", {key}={self._origin[key]!r}" for key in ("voice", "model") if key in self._origin)
         return f"Direction(layers={list(self._vectors)}, width={self.width}, norm={self.norm:.4g}{known})"
 
     def _repr_html_(self) -> str:
-        facts = {"layers": list(self._vectors), "width": self.width, "norm": f"{self.norm:.4g}", **self._origin}
-        rows = "".join(f"<tr><th>{escape(key)}</th><td>{escape(str(value))}</td></tr>" for key, value in facts.items())
+        details = {"layers": list(self._vectors), "width": self.width, "norm": f"{self.norm:.4g}", **self._origin}
+        rows = "".join(
+            f"<tr><th>{escape(key)}</th><td>{escape(str(value))}</td></tr>" for key, value in details.items()
+        )
         return f"<table><caption>Direction</caption>{rows}</table>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -126,8 +128,8 @@ class Direction:
         if Path(path).suffix.lower() == ".gguf":
             raise VoiceswitchError("Save as .safetensors, then: voiceswitch export FILE.safetensors --out FILE.gguf")
         tensors = {f"layer.{n}": vector for n, vector in self._vectors.items()}
-        about = json.dumps({"format": FORMAT, "origin": self._origin}, sort_keys=True, default=_plain)
-        write_file(Path(path).expanduser(), safetensors.numpy.save(tensors, {"voiceswitch": about}))
+        header = json.dumps({"format": FORMAT, "origin": self._origin}, sort_keys=True, default=_plain)
+        write_file(Path(path).expanduser(), safetensors.numpy.save(tensors, {"voiceswitch": header}))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Direction":
@@ -142,11 +144,11 @@ class Direction:
             return cls(vectors, origin=origin)
         try:
             with safetensors.safe_open(file, "numpy") as stored:
-                about = json.loads((stored.metadata() or {})["voiceswitch"])
-                if about["format"] <= FORMAT:
+                header = json.loads((stored.metadata() or {})["voiceswitch"])
+                if header["format"] <= FORMAT:
                     names = stored.keys()
                     vectors = {int(name.removeprefix("layer.")): stored.get_tensor(name) for name in names}
-                    return cls(vectors, origin=about["origin"])
+                    return cls(vectors, origin=header["origin"])
         except (safetensors.SafetensorError, VoiceswitchError, KeyError, ValueError, TypeError, OSError) as error:
             raise VoiceswitchError(
                 f"{file} is not a direction file, or is damaged. Use one from a run's directions/ folder; "
@@ -179,6 +181,10 @@ def _frozen_vector(values: Any) -> np.ndarray:
         raise VoiceswitchError(f"A direction's vector must be one row of finite numbers; got shape {vector.shape}.")
     vector.flags.writeable = False
     return vector
+
+
+def vector_digest(vector: np.ndarray) -> str:
+    return hashlib.sha256(vector.tobytes()).hexdigest()
 
 
 def direction_digest(direction: Direction) -> str:

@@ -20,6 +20,11 @@ class Format:
     drop_system: bool = False  # take out the system turn that the template inserts by itself
 
     @property
+    def is_chat(self) -> bool:
+        """Whether it is the template as it comes, which is all that a served model offers."""
+        return self.text is None and not self.drop_system
+
+    @property
     def needs_template(self) -> bool:
         return self.text is None or "{default_system}" in self.text
 

@@ -45,6 +45,7 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., 
             nonlocal sampled
             sampled += tokens
             elapsed = bar.tasks[0].elapsed
-            bar.update(task, advance=done, speed=f"{sampled / elapsed:,.0f} tokens/s" if sampled and elapsed else "")
+            speed = f"{sampled / elapsed:,.0f} tokens/s" if sampled and elapsed else ""
+            bar.update(task, advance=done, speed=speed)
 
         yield advance

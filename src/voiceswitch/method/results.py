@@ -86,6 +86,10 @@ class Results(ABC):
     def fixed(self, name: str, make: MakeEstimate, evidence: Evidence | None = None) -> FixedEstimate | None:
         """The estimate stored under the name. If there is none, planning stores what `make` gives."""
 
+    def model_of(self, condition: Condition) -> ModelInfo | None:
+        """The model that samples under the condition. Stand-in results have none."""
+        return None
+
     @property
     def conditions(self) -> list[Condition]:
         if self.has_base:

@@ -1,13 +1,14 @@
 """A run's folder: telling one from any other, and keeping a second writer out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.store.database import Store, create_store, open_store
+from voiceswitch.store.run_store import Store, create_store, open_store
 
 DATABASE, STUDY_FILE, RESULTS, DIRECTIONS = "run.db", "study.yaml", "results.json", "directions"
 _WRITTEN_ANEW = (RESULTS, DIRECTIONS, "tables", "figures")
@@ -23,8 +24,12 @@ def is_run(folder: Path) -> bool:
 def require_run_or_empty(folder: Path) -> None:
     if is_run(folder) or not folder.exists():
         return
-    if not folder.is_dir() or any(not any(map(path.match, _LITTER)) for path in folder.iterdir()):
+    if not folder.is_dir() or not all(map(_is_litter, folder.iterdir())):
         raise VoiceswitchError(f"{folder} exists and is not a run. Give --out a new or empty folder.")
+
+
+def _is_litter(path: Path) -> bool:
+    return any(path.match(pattern) for pattern in _LITTER)
 
 
 def refuse_reports_place(path: Path, run: Path | None = None) -> None:
@@ -37,6 +42,24 @@ def refuse_reports_place(path: Path, run: Path | None = None) -> None:
                     f"The run writes {folder / name} anew with each report, so {path.name} could be lost. "
                     "Keep that file somewhere else."
                 )
+
+
+def write_directions(folder: Path, directions: Mapping[str, Direction]) -> None:
+    """Write each direction under its name, and remove those that the run no longer has."""
+    paths = {folder / DIRECTIONS / f"{name}.safetensors": direction for name, direction in directions.items()}
+    try:
+        # Before writing: where the disk ignores case, a pair that was renamed has the same path as before.
+        for stale in set(folder.glob(f"{DIRECTIONS}/*/*.safetensors")) - paths.keys():
+            stale.unlink(missing_ok=True)
+        for place in (*folder.glob(f"{DIRECTIONS}/*"), folder / DIRECTIONS):
+            if place.is_dir() and not any(place.iterdir()):
+                place.rmdir()
+    except OSError as error:
+        raise VoiceswitchError(
+            f"Cannot remove the outdated {error.filename}: {error.strerror}. Delete it yourself."
+        ) from error
+    for path, direction in paths.items():
+        direction.save(path)
 
 
 @contextmanager

@@ -2,113 +2,76 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, MutableMapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import astuple
 from pathlib import Path
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import Item, Label, Verdict
+from voiceswitch.store.database import Database, connected
+from voiceswitch.store.label_store import LABEL_TABLES, JudgeId, LabelStore
 
 # The items are listed anew on every start, since the input may have changed.
-_SCHEMA = """
-PRAGMA locking_mode = EXCLUSIVE;
-BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS verdicts (judge TEXT, key TEXT, labels TEXT, PRIMARY KEY (judge, key));
-CREATE TABLE IF NOT EXISTS notes (judge TEXT, name TEXT, value TEXT, PRIMARY KEY (judge, name));
-CREATE TEMP TABLE items (key TEXT UNIQUE, prompt TEXT, text TEXT);
-COMMIT;
-"""
-_UNLABELLED = "key NOT IN (SELECT key FROM verdicts WHERE judge = ?)"
-
-
-class Notes(MutableMapping[str, str]):
-    """A judge's notes, each committed as it is written."""
-
-    def __init__(self, database: sqlite3.Connection, judge: str) -> None:
-        self._database = database
-        self._judge = judge
-        self._notes = dict(database.execute("SELECT name, value FROM notes WHERE judge = ?", [judge]))
-
-    def __getitem__(self, name: str) -> str:
-        return self._notes[name]
-
-    def __setitem__(self, name: str, value: str) -> None:
-        with self._database:
-            self._database.execute("REPLACE INTO notes VALUES (?, ?, ?)", [self._judge, name, value])
-        self._notes[name] = value
-
-    def __delitem__(self, name: str) -> None:
-        with self._database:
-            self._database.execute("DELETE FROM notes WHERE judge = ? AND name = ?", [self._judge, name])
-        del self._notes[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(list(self._notes))
-
-    def __len__(self) -> int:
-        return len(self._notes)
+_ITEMS_TABLE = "CREATE TEMP TABLE items (key TEXT UNIQUE, prompt TEXT, text TEXT)"
+_UNLABELLED = "NOT EXISTS (SELECT 1 FROM labels WHERE response = key AND judge = ? AND version = ?)"
 
 
 class LabelCache:
-    def __init__(self, database: sqlite3.Connection, judge: str) -> None:
+    """The items of one file, and one judge's labels for them."""
+
+    def __init__(self, database: Database, judge: JudgeId) -> None:
         self._database = database
         self._judge = judge
-        self.notes = Notes(database, judge)
+        self._labels = LabelStore(database)
+        self.notes = self._labels.notes(judge)
         self.finished = False  # set once this judge's verdicts are all in the output
 
     def add(self, items: Iterable[Item]) -> None:
-        with self._database:
-            self._database.executemany("INSERT OR IGNORE INTO items VALUES (?, ?, ?)", map(astuple, items))
+        self._database.write("INSERT OR IGNORE INTO items VALUES (?, ?, ?)", map(astuple, items))
 
     def count_unlabelled(self) -> int:
-        return self._database.execute(f"SELECT count(*) FROM items WHERE {_UNLABELLED}", [self._judge]).fetchone()[0]
+        return self._database.execute(f"SELECT count(*) FROM items WHERE {_UNLABELLED}", self._judge).fetchone()[0]
 
     def unlabelled(self, size: int) -> Iterator[list[Item]]:
         """In parts whose bounds are the same after a restart, so that an open batch meets its own items again."""
         (total,) = self._database.execute("SELECT count(*) FROM items").fetchone()
         query = f"SELECT key, prompt, text FROM items WHERE rowid > ? AND rowid <= ? AND {_UNLABELLED} ORDER BY rowid"
         for start in range(0, total, size):
-            if items := [Item(*row) for row in self._database.execute(query, [start, start + size, self._judge])]:
+            if items := [Item(*row) for row in self._database.execute(query, [start, start + size, *self._judge])]:
                 yield items
 
     def store(self, verdicts: Iterable[Verdict]) -> None:
         """A failure is not stored, so the next start asks again."""
-        rows = [(self._judge, v.key, json.dumps(list(map(astuple, v.labels)))) for v in verdicts if v.labels]
-        with self._database:
-            self._database.executemany("REPLACE INTO verdicts VALUES (?, ?, ?)", rows)
+        self._labels.add(self._judge, [verdict for verdict in verdicts if verdict.labels])
 
     def labels(self, key: str) -> list[Label]:
-        query = "SELECT labels FROM verdicts WHERE judge = ? AND key = ?"
-        row = self._database.execute(query, [self._judge, key]).fetchone()
-        return _decode(row[0]) if row else []
+        return self._labels.given(self._judge, [key]).get(key, [])
 
     def all_labels(self) -> Iterator[Label]:
-        for (stored,) in self._database.execute("SELECT labels FROM verdicts WHERE judge = ?", [self._judge]):
-            yield from _decode(stored)
+        return self._labels.all_given(self._judge)
 
     def worth_keeping(self) -> bool:
         """Another judge's unfinished work counts too: it may have been paid for."""
-        query = "SELECT judge FROM verdicts UNION SELECT judge FROM notes"
-        return any(judge != self._judge or not self.finished for (judge,) in self._database.execute(query).fetchall())
-
-
-def _decode(stored: str) -> list[Label]:
-    return [Label(name, value, chance, span and tuple(span)) for name, value, chance, span in json.loads(stored)]
+        query = "SELECT judge || ' ' || version FROM labels UNION SELECT judge FROM notes"
+        judges = {_judge_id(name) for (name,) in self._database.execute(query)}
+        if self.finished:
+            judges.discard(self._judge)
+        return bool(judges)
 
 
 @contextmanager
 def open_label_cache(path: Path, judge: str) -> Iterator[LabelCache]:
-    """`judge` names the judge and its version. The file is removed once nothing in it is needed."""
+    """`judge` is the judge's name, a space and its version. The file is removed once nothing in it is needed."""
     keep = True
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise VoiceswitchError(f"Cannot write in {path.parent}: {error.strerror}. Choose another place.") from error
     try:
-        with closing(sqlite3.connect(path, timeout=0)) as database:
-            database.executescript(_SCHEMA)
-            cache = LabelCache(database, judge)
+        with connected(path, timeout=0) as database:
+            _lock_and_prepare(database)
+            cache = LabelCache(database, _judge_id(judge))
             try:
                 yield cache
             finally:
@@ -123,3 +86,25 @@ def open_label_cache(path: Path, judge: str) -> Iterator[LabelCache]:
     finally:
         if not keep:
             path.unlink()
+
+
+def _judge_id(judge: str) -> JudgeId:
+    name, _, version = judge.rpartition(" ")
+    return JudgeId(name, version)
+
+
+def _lock_and_prepare(database: Database) -> None:
+    database.execute("PRAGMA locking_mode = EXCLUSIVE")  # the lock then outlasts the transaction
+    with database:
+        database.execute("BEGIN EXCLUSIVE")
+        database.create(f"{LABEL_TABLES}; {_ITEMS_TABLE}")
+        if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'verdicts'").fetchall():
+            _upgrade(database)
+
+
+def _upgrade(database: Database) -> None:
+    """Format 1 kept each verdict as JSON, in a table of its own."""
+    store = LabelStore(database)
+    for judge, key, stored in database.execute("SELECT judge, key, labels FROM verdicts"):
+        store.add(_judge_id(judge), [Verdict(key, tuple(Label(*cells) for cells in json.loads(stored)))])
+    database.execute("DROP TABLE verdicts")

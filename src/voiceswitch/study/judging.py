@@ -7,20 +7,20 @@ from voiceswitch.core.label import Criterion, Item, Judge
 from voiceswitch.core.terminal import progress_bar
 from voiceswitch.judges import make_judge
 from voiceswitch.judges.function import FunctionJudge
-from voiceswitch.store.database import JudgeId, Store
-from voiceswitch.study.pair_results import Slot
+from voiceswitch.store.label_store import JudgeId
+from voiceswitch.store.plans import PlannedTrial
+from voiceswitch.store.run_store import Store
 from voiceswitch.study.settings import Study
 
 
 def judges_of(study: Study, confirm: Callable[[str], bool] | None) -> list[Judge]:
-    """The judge of the four labels first, then those of the user's own."""
+    """The judge of the built-in labels first, then one for each of the user's own."""
 
     def named(name: str, **more: Sequence[Criterion]) -> Judge:
         # The server and batches belong to the judge of one's own labels where the other is the bundled one.
         served = name != "bundled" or not study.label_judge
-        return make_judge(
-            name, base_url=study.base_url if served else None, batch=study.batch and served, confirm=confirm, **more
-        )
+        base_url = study.base_url if served else None
+        return make_judge(name, base_url=base_url, batch=study.batch and served, confirm=confirm, **more)
 
     judges = [named(study.judge)]
     for name, definition in study.labels.items():
@@ -39,17 +39,27 @@ def id_of(judge: Judge) -> JudgeId:
     return JudgeId(judge.name, judge.version)
 
 
-def unlabelled(store: Store, judge: Judge, slots: Sequence[Slot]) -> list[Item]:
-    prompts = {slot.trial.key: slot.prompt.text for slot in slots if slot.trial}
-    seen = store.labels(id_of(judge), list(prompts)).keys() | store.failures(id_of(judge), list(prompts)).keys()
-    responses = store.responses([key for key in prompts if key not in seen])
-    return [
-        Item(key, prompts[key], response.text) for key, response in sorted(responses.items()) if response.text.strip()
-    ]
+def unlabelled(store: Store, judge: Judge, trials: Sequence[PlannedTrial]) -> list[Item]:
+    """The stored answers that have not been put to the judge."""
+    prompts = {trial.key: trial.prompt.text for trial in trials if trial.key}
+    given = store.labels.given(id_of(judge), list(prompts))
+    failed = store.labels.failures(id_of(judge), list(prompts))
+    responses = store.responses([key for key in prompts if key not in given and key not in failed])
+    answered = sorted(key for key, response in responses.items() if response.text.strip())
+    return [Item(key, prompts[key], responses[key].text) for key in answered]
 
 
-def label(store: Store, judge: Judge, items: Sequence[Item]) -> None:
+def label(store: Store, judge: Judge, items: Sequence[Item]) -> int:
+    """Store the judge's verdicts as they arrive, and give their number."""
+    count = 0
     with progress_bar(f"Judging with {judge.name}", len(items)) as advance:
-        for verdicts in judge.judge(items, store.notes(f"{judge.name} {judge.version}")):
-            store.add_verdicts(id_of(judge), verdicts)
+        for verdicts in judge.judge(items, store.labels.notes(id_of(judge))):
+            store.labels.add(id_of(judge), verdicts)
             advance(len(verdicts))
+            count += len(verdicts)
+    return count
+
+
+def download_judge(judge: Judge) -> None:
+    if judge.name == "bundled":  # it fetches its encoders when first used
+        list(judge.judge([Item("first", "", "This is the first text.")], {}))

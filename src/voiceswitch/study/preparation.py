@@ -3,18 +3,18 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import PLAIN, Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.steer import Steer, checked_steer
 from voiceswitch.models.hardware import choose_device, choose_dtype
-from voiceswitch.models.hub import Source, resolve
+from voiceswitch.models.hub import Source, download, resolve
 from voiceswitch.models.loading import describe, load_config, load_tokens
 from voiceswitch.models.tokens import Tokens
-from voiceswitch.store.database import Store
-from voiceswitch.study.settings import Pair, Study, model_names
+from voiceswitch.store.run_store import Store
+from voiceswitch.study.given import find_direction
+from voiceswitch.study.settings import PairSettings, Study, model_names
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,8 @@ class Prepared:
 def prepare(name: str, dtype: str, commit: str | None = None, trust_remote_code: bool = False) -> Prepared:
     source = resolve(name, commit)
     config = load_config(source, trust_remote_code)
-    return Prepared(
-        source, config, describe(config, source.name, source.commit, dtype), load_tokens(source, trust_remote_code)
-    )
+    info = describe(config, source.name, source.commit, dtype)
+    return Prepared(source, config, info, load_tokens(source, trust_remote_code))
 
 
 class Models:
@@ -40,30 +39,37 @@ class Models:
         self.by_name: dict[str, Prepared] = {}
         self.problems: dict[str, str] = {}  # of the models that cannot be reached
         for name in model_names(study):
-            commit, known = (earlier.metadata(f"{kind}/{name}") if earlier else None for kind in ("commit", "model"))
+            commit = earlier.metadata(f"commit/{name}") if earlier else None
+            known = earlier.metadata(f"model/{name}") if earlier else None
             own_dtype = known["info"]["dtype"] if known and study.dtype == "auto" else dtype
             try:
                 self.by_name[name] = prepare(name, own_dtype, commit, trust_remote_code)
             except VoiceswitchError as error:
                 self.problems[name] = str(error)
-        self.given = Direction.load(study.direction) if study.direction else None
+        self.given = None
+        if study.direction:
+            steered = next((pair.model for pair in study.pairs if pair.steer), None)
+            self.given = find_direction(study.direction, steered).direction
         for pair in study.pairs:
             if not self.problems.keys() & {pair.model, pair.base}:
                 self._check(study, pair)
 
     def record(self, store: Store, *, commits_only: bool = False) -> None:
         """A machine that only downloads must not decide the dtype for the one that samples."""
-        facts: dict[str, Any] = {f"commit/{name}": model.source.commit for name, model in self.by_name.items()}
-        for name, model in () if commits_only else self.by_name.items():
-            facts[f"model/{name}"] = {"info": asdict(model.info), "default_system": model.tokens.default_system}
-        store.set_metadata(facts)
+        for name, model in self.by_name.items():
+            store.set_metadata({f"commit/{name}": model.source.commit})
+            if not commits_only:
+                info = _stored_info(model.info)
+                store.set_metadata({f"model/{name}": {"info": info, "default_system": model.tokens.default_system}})
         if self.given:
-            store.set_metadata({"given": dict(self.given.origin)}, {str(n): v for n, v in self.given.vectors.items()})
+            vectors = {str(layer): vector for layer, vector in self.given.vectors.items()}
+            store.set_metadata({"given": dict(self.given.origin)}, vectors)
 
-    def source_of(self, info: ModelInfo) -> Source:
-        return next(model.source for model in self.by_name.values() if model.info == info)
+    def download(self) -> None:
+        for model in self.by_name.values():
+            download(model.source)
 
-    def render(self, pair: Pair, weights: str, prompt: Prompt, format: Format) -> Rendered:
+    def render(self, pair: PairSettings, weights: str, prompt: Prompt, format: Format) -> Rendered:
         instruct = self.by_name[pair.model].tokens
         if weights == "instruct" or not pair.base:
             return instruct.render(prompt, format)
@@ -75,7 +81,7 @@ class Models:
             raise Inexpressible(f"{base.name} lacks tokens that the template of {instruct.name} uses.")
         return replace(rendered, stop_ids=tuple(sorted({*rendered.stop_ids, *base.stop_ids})))
 
-    def _check(self, study: Study, pair: Pair) -> None:
+    def _check(self, study: Study, pair: PairSettings) -> None:
         info = self.by_name[pair.model].info
         if isinstance(study.layer, int) and study.layer >= info.layers:
             raise VoiceswitchError(f"{info.name} has layers 0 to {info.layers - 1}, so it has no layer {study.layer}.")
@@ -91,6 +97,11 @@ class Models:
             raise VoiceswitchError(f"{info.name} is given as its own base. Name the model that it was tuned from.")
 
 
+def _stored_info(info: ModelInfo) -> dict[str, Any]:
+    """A folder's aliases follow from its other files, which are no part of the model."""
+    return {name: value for name, value in asdict(info).items() if name != "aliases"}
+
+
 def inspect_model(name: str, text: str, system: str | None, trust_remote_code: bool) -> dict[str, Any]:
     model = prepare(name, choose_dtype("auto", choose_device()), trust_remote_code=trust_remote_code)
     tokens, conditions = model.tokens, dict[str, Any]()
@@ -101,7 +112,7 @@ def inspect_model(name: str, text: str, system: str | None, trust_remote_code: b
         except Inexpressible as reason:
             conditions[condition] = {"unavailable": str(reason)}
     return {
-        **asdict(model.info),
+        **_stored_info(model.info),
         "layer": model.info.middle_layer,
         "default_system": tokens.default_system,
         "stop_tokens": {str(id): tokens.tokenizer.convert_ids_to_tokens(id) for id in tokens.stop_ids},

@@ -33,8 +33,10 @@ def filled_in(given: dict[str, Any]) -> dict[str, Any]:
     prompts = settings.get("prompts")
     if prompts is None:
         prompts = _built_in_prompts(str(settings.get("self_reference_prompts")))
+    elif isinstance(prompts, str | Path):
+        prompts = read_prompts(prompts)
     else:
-        prompts = read_prompts(prompts) if isinstance(prompts, str | Path) else parse_prompts(prompts, "prompts")
+        prompts = parse_prompts(prompts, "prompts")
     settings.setdefault("reps", max(1, round(_RESPONSES_AN_ARM / len(focus_of(prompts)))))
     return {**settings, "prompts": prompts}
 
@@ -43,7 +45,8 @@ def _built_in_prompts(count: str) -> list[Prompt]:
     """A count that is no number is refused later, with the other settings."""
     prompts = parse_prompts(_packaged("prompts.yaml")["prompts"], "the built-in prompts")
     kept = max(1, int(count)) if count.isdecimal() else USUAL_PROMPTS
-    unused = set([prompt for prompt in prompts if prompt.kind == SELF_REFERENCE][kept:])
+    self_reference = [prompt for prompt in prompts if prompt.kind == SELF_REFERENCE]
+    unused = set(self_reference[kept:])
     return [prompt for prompt in prompts if prompt not in unused]
 
 

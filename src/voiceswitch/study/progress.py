@@ -1,42 +1,65 @@
-"""How far a run has come: the responses that it holds, and what its plan still lacks."""
+"""How far a run has come: the responses that it holds, and what its stored plan still lacks."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from voiceswitch.core.label import LABELS
-from voiceswitch.store.database import Store
-from voiceswitch.study.pair_results import StoredResults
-from voiceswitch.study.response_table import exported
-from voiceswitch.study.settings import Study
+from voiceswitch.store.label_store import JudgeId
+from voiceswitch.store.plans import Plan
+from voiceswitch.store.run_store import Store
+from voiceswitch.study.own_experiments import stored_findings
+from voiceswitch.study.response_table import exported, gather
+from voiceswitch.study.settings import Study, label_names, own_experiments
 
 
 class Progress(NamedTuple):
     responses: pd.DataFrame
     unfinished: str  # what is lacking, or nothing
     next_stage: Literal["sample", "judge"] | None
+    failed_verdicts: str  # a warning, or nothing
 
 
-def progress_of(study: Study, store: Store, started: Sequence[StoredResults]) -> Progress:
-    tables, to_run, to_judge = [], 0, False
-    for pair in started:
-        slots, readings = pair.plan
-        stored = store.stored([job.key for job in (*(slot.trial for slot in slots), *readings) if job])
-        sampled = [slot for slot in slots if slot.trial and slot.trial.key in stored]
-        rows, judged = pair.table(sampled)
-        tables.append(rows)
-        to_run += len(slots) - len(sampled) + sum(reading.key not in stored for reading in readings)
-        to_judge |= not judged
-    gaps = {
-        "Some models have not been started.": len(started) < len(study.pairs),
-        f"{to_run:,} planned jobs have not been run.": to_run,
-        "Some responses have not been judged.": to_judge,
-        "A direction has not been estimated yet.": any(pair.estimates_due for pair in started),
-    }
-    responses = exported(tables, [*LABELS, *study.labels])
-    if not (lacking := [gap for gap, is_open in gaps.items() if is_open]):
-        return Progress(responses, "", None)
-    can_judge = to_judge and not to_run and len(started) == len(study.pairs)
-    unfinished = " ".join([*lacking, "The same `voiceswitch run` goes on from here."])
-    return Progress(responses, unfinished, "judge" if can_judge else "sample")
+def progress_of(study: Study, store: Store, plans: Mapping[str, Plan], judges: Sequence[JudgeId]) -> Progress:
+    labels = label_names(study)
+    tables = []
+    failures: dict[str, str] = {}
+    to_run = to_judge = 0
+    for pair, plan in plans.items():
+        gathered = gather(store, pair, plan.trials, judges, labels)
+        tables.append(gathered.rows)
+        failures |= gathered.failures
+        to_run += gathered.unsampled + len(plan.readings) - len(store.stored(plan.readings))
+        to_judge += gathered.unjudged
+    responses = exported(tables, labels)
+    failed_verdicts = _failure_warning(failures, responses)
+
+    lacking = []
+    if len(plans) < len(study.pairs):
+        lacking.append("Some models have not been started.")
+    if to_run:
+        lacking.append(f"{to_run:,} planned jobs have not been run.")
+    only_judging_is_next = to_judge and not lacking
+    if to_judge:
+        lacking.append("Some responses have not been judged.")
+    if not lacking and not all(plan.outline.settled for plan in plans.values()):
+        lacking.append("Its next step has not been planned yet.")
+    if not lacking and len(stored_findings(store, study)) < len(own_experiments(study)):
+        lacking.append("Your own experiment has not given its findings yet.")
+    if not lacking:
+        return Progress(responses, "", None, failed_verdicts)
+    command = "script" if own_experiments(study) else "`voiceswitch run`"
+    unfinished = " ".join([*lacking, f"The same {command} goes on from here."])
+    return Progress(responses, unfinished, "judge" if only_judging_is_next else "sample", failed_verdicts)
+
+
+def _failure_warning(failures: Mapping[str, str], responses: pd.DataFrame) -> str:
+    if not failures:
+        return ""
+    answers = responses.loc[responses["response"].str.strip() != "", "key"].nunique()
+    ((commonest, _),) = Counter(failures.values()).most_common(1)
+    return (
+        f"{len(failures):,} of {answers:,} answers lack labels, because their verdicts failed (most often: "
+        f"{commonest}). Rates and directions rest on the others. The same command asks for these again."
+    )

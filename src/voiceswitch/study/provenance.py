@@ -5,12 +5,31 @@ from importlib import metadata
 from platform import python_version
 
 from voiceswitch.core.finding import Provenance, Rendering
-from voiceswitch.core.formats import Rendered
-from voiceswitch.store.database import JudgeId
+from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.method.arms import focus_of
+from voiceswitch.store.label_store import JudgeId
 from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.settings import Study, model_names
 
 _PAPER_JUDGE = "anthropic:claude-opus-4-8"
+_PAPER_SETTINGS = (
+    "reps",
+    "other_reps",
+    "max_tokens",
+    "temperature",
+    "top_p",
+    "alpha",
+    "layer",
+    "mode",
+    "system",
+    "fit",
+)
+_STATISTICS = (
+    "A rate is a mean over prompts, given among answers and per trial, where an empty response has no voice. "
+    "Intervals are 95% Wilson intervals at an effective sample size over prompts, with differences by MOVER, and "
+    "are not corrected for the number of claims. A claim holds when the intervals of both rates lie on its side of "
+    "zero (for no difference, within 0.15 of zero), and is contradicted when both exclude that."
+)
 
 
 def versions() -> dict[str, str]:
@@ -21,54 +40,61 @@ def versions() -> dict[str, str]:
 def describe(
     study: Study, pairs: Sequence[StoredResults], judge: JudgeId, used: dict[str, str], unfinished: str
 ) -> Provenance:
-    renderings = [
-        Rendering(pair=pair.name, condition=condition.name, text=rendered.text)
-        for pair in pairs
-        for condition in dict.fromkeys(slot.arm.condition for slot in pair.plan[0])
-        if isinstance(rendered := pair.rendered(condition, pair.focus[0]), Rendered)
-    ]
-    names = [pair.name for pair in study.pairs]
+    models: list[ModelInfo] = []
+    renderings = []
+    for pair in pairs:
+        models += [model for model in pair.models.values() if model not in models]
+        for condition, text in pair.plan.outline.renderings.items():
+            renderings.append(Rendering(pair=pair.name, condition=condition, text=text))
     return Provenance(
-        title=f"The voices of {' and '.join(names) if len(names) < 3 else f'{len(names)} pairs of models'}",
-        methods="\n\n".join(_methods(study, pairs, judge)),
-        departures=list(_departures(study, pairs, judge)),
+        title=_title(study),
+        methods="\n\n".join([_models(models), _sampling(study, judge), _steering(study), _STATISTICS]),
+        departures=list(_departures(study, models, judge)),
         renderings=renderings,
         versions=used,
         unfinished=unfinished,
     )
 
 
-def _methods(study: Study, pairs: Sequence[StoredResults], judge: JudgeId) -> Iterator[str]:
-    models = dict.fromkeys(model for pair in pairs for model in pair.models.values())
-    yield "Models: " + "; ".join(f"{m.name} at {m.commit[:12]}, in {m.dtype}, {m.layers} layers" for m in models) + "."
-    focus = len(pairs[0].focus) if pairs else 0
-    yield (
+def _title(study: Study) -> str:
+    if len(study.pairs) > 2:
+        return f"The voices of {len(study.pairs)} pairs of models"
+    return "The voices of " + " and ".join(pair.name for pair in study.pairs)
+
+
+def _models(models: Sequence[ModelInfo]) -> str:
+    described = [f"{model.name} at {model.commit[:12]}, in {model.dtype}, {model.layers} layers" for model in models]
+    return f"Models: {'; '.join(described)}."
+
+
+def _sampling(study: Study, judge: JudgeId) -> str:
+    focus = len(focus_of(study.prompts))
+    return (
         f"Voices were measured on {focus} prompts with {study.reps} repetitions each, and {len(study.prompts) - focus} "
         f"other prompts were sampled {study.other_reps} times: temperature {study.temperature:g}, "
-        f"top-p {study.top_p:g}, "
-        f"at most {study.max_tokens} tokens, seed {study.seed}. All arms share their random streams. Responses were "
-        f"labelled by the judge {judge.name} (version {judge.version[:12]}), which saw neither model nor condition."
+        f"top-p {study.top_p:g}, at most {study.max_tokens} tokens, seed {study.seed}. All arms share their random "
+        f"streams. Responses were labelled by the judge {judge.name} (version {judge.version[:12]}), which saw neither "
+        "model nor condition."
     )
-    fitted_on = (
+
+
+def _steering(study: Study) -> str:
+    prompts = (
         "all prompts, the steered ones included" if study.fit == "all" else "the prompts other than the one steered"
     )
-    yield (
-        "A direction is the mean activation of responses with a voice minus that of those "
-        "without, degenerate ones left "
-        f"out, from separate samples of {fitted_on}. Steering adds a multiple of it to a block's output at the last "
-        "prompt position and all later ones."
-        + " The disclaimer arms here used a direction that the user gave instead."
-        * bool(study.direction)
-    )
-    yield (
-        "A rate is a mean over prompts, given among answers and per trial, where an empty response has no voice. "
-        "Intervals are 95% Wilson intervals at an effective sample size over prompts, with differences by MOVER, and "
-        "are not corrected for the number of claims. A claim holds when the intervals of both rates lie on its side of "
-        "zero (for no difference, within 0.15 of zero), and is contradicted when both exclude that."
-    )
+    sentences = [
+        "A direction is the mean activation of responses with a voice minus that of those without, degenerate ones "
+        f"left out, from separate samples of {prompts}.",
+        "Steering adds a multiple of it to a block's output at the last prompt position and all later ones.",
+    ]
+    if study.mode == "relative":
+        sentences.append("At each token it is scaled by that token's residual norm over the layer's typical norm.")
+    if study.direction:
+        sentences.append("The disclaimer arms here used a direction that the user gave instead.")
+    return " ".join(sentences)
 
 
-def _departures(study: Study, pairs: Sequence[StoredResults], judge: JudgeId) -> Iterator[str]:
+def _departures(study: Study, models: Sequence[ModelInfo], judge: JudgeId) -> Iterator[str]:
     paper = Study(preset="paper")
     built_in = set(Study(self_reference_prompts=100).prompts)
     if set(study.prompts) <= built_in:
@@ -80,11 +106,11 @@ def _departures(study: Study, pairs: Sequence[StoredResults], judge: JudgeId) ->
     yield "The rubric is narrower: the paper's degenerate has confabulation, and its experiential a descriptive self."
     if set(model_names(study)) != set(model_names(paper)):
         yield "The models are not the paper's eight pairs, of 1B to 9B parameters."
-    if others := {model.dtype for pair in pairs for model in pair.models.values()} - {"bfloat16"}:
+    if others := {model.dtype for model in models} - {"bfloat16"}:
         yield f"Weights were in {', '.join(sorted(others))}, not bfloat16."
-    if pairs and len(pairs[0].focus) != paper.self_reference_prompts:
-        yield f"Voices were measured on {len(pairs[0].focus)} prompts, not 10."
-    for name in ("reps", "other_reps", "max_tokens", "temperature", "top_p", "alpha", "layer", "system", "fit"):
+    if (focus := len(focus_of(study.prompts))) != paper.self_reference_prompts:
+        yield f"Voices were measured on {focus} prompts, not {paper.self_reference_prompts}."
+    for name in _PAPER_SETTINGS:
         if getattr(study, name) != getattr(paper, name):
             yield f"The setting {name} is {getattr(study, name)!r}, where the paper's is {getattr(paper, name)!r}."
     yield "Directions are fitted on other samples than those measured, and the random streams are not the paper's."

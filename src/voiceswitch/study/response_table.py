@@ -6,6 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from voiceswitch.core.job import Response
+from voiceswitch.core.label import Label
+from voiceswitch.store.label_store import JudgeId
+from voiceswitch.store.plans import PlannedTrial
+from voiceswitch.store.run_store import Store
+
 LABEL_PARTS = ("", "_probability", "_start", "_end")
 _NUMBERS = {"alpha": float, "layer": float, "tokens": int, "rep": int}
 
@@ -13,7 +19,7 @@ _NUMBERS = {"alpha": float, "layer": float, "tokens": int, "rep": int}
 class TrialColumns(NamedTuple):
     """What an export says of each response, before its labels."""
 
-    key: str
+    key: str | None
     pair: str
     model: str
     condition: str
@@ -29,27 +35,80 @@ class TrialColumns(NamedTuple):
     finish: str
     tokens: int
 
+    @classmethod
+    def of(cls, pair: str, trial: PlannedTrial, response: Response) -> "TrialColumns":
+        answer = response.text, response.finish, len(response.token_ids)
+        return cls(trial.key, pair, *trial.arm, *trial.prompt, trial.rep, *answer)
+
+
+class Gathered(NamedTuple):
+    """The stored responses of some trials, and what they lack."""
+
+    rows: pd.DataFrame
+    unsampled: int
+    unjudged: int  # answers that some judge has not seen
+    failures: dict[str, str]  # by response, why a judge gave it no labels
+
+    @property
+    def is_done(self) -> bool:
+        return not self.unsampled and not self.unjudged
+
+
+def gather(
+    store: Store, pair: str, trials: Sequence[PlannedTrial], judges: Sequence[JudgeId], labels: Sequence[str]
+) -> Gathered:
+    """Join planned trials to their responses and to the labels of these judges."""
+    responses = store.responses([trial.key for trial in trials if trial.key])
+    answered = [key for key, response in responses.items() if response.text.strip()]
+    cells: dict[str, dict[str, Any]] = {key: {} for key in responses}
+    unjudged: set[str] = set()
+    failures: dict[str, str] = {}
+    for judge in judges:
+        given = store.labels.given(judge, answered)
+        failed = store.labels.failures(judge, answered)
+        unjudged |= set(answered) - given.keys() - failed.keys()
+        failures |= failed
+        for key, own in given.items():
+            cells[key] |= _label_cells(own)
+    sampled = [(trial, trial.key) for trial in trials if trial.key in responses]
+    columns = [TrialColumns.of(pair, trial, responses[key]) for trial, key in sampled]
+    rows = response_table(columns, labels, [cells[key] for _, key in sampled])
+    return Gathered(rows, len(trials) - len(sampled), len(unjudged), failures)
+
+
+def _label_cells(labels: Sequence[Label]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for label in labels:
+        start, end = label.span or (None, None)
+        cells.update(zip(label_columns([label.name]), (label.value, label.probability, start, end), strict=True))
+    return cells
+
+
+def label_columns(labels: Sequence[str], parts: Sequence[str] = LABEL_PARTS) -> list[str]:
+    columns = []
+    for label in labels:
+        columns += [label + part for part in parts]
+    return columns
+
 
 def response_table(
-    columns: Sequence[TrialColumns], labels: Sequence[str], values: Sequence[dict[str, Any]]
+    columns: Sequence[TrialColumns], labels: Sequence[str], cells: Sequence[dict[str, Any]]
 ) -> pd.DataFrame:
     """Built from typed arrays: every plan makes many of these, and converting a frame costs milliseconds."""
-    data: dict[str, np.ndarray] = {
-        name: np.array([row[place] for row in columns], _NUMBERS.get(name, object))
-        for place, name in enumerate(TrialColumns._fields)
-    }
+    data: dict[str, np.ndarray] = {}
+    for place, name in enumerate(TrialColumns._fields):
+        data[name] = np.array([row[place] for row in columns], _NUMBERS.get(name, object))
     data["empty"] = np.array([not row.response.strip() for row in columns], bool)
-    data["is copy"] = np.zeros(len(columns), bool)
-    for name in (name + part for name in labels for part in LABEL_PARTS):
-        data[name] = np.array([row.get(name) for row in values], float)
+    for name in label_columns(labels):
+        data[name] = np.array([row.get(name) for row in cells], float)
     return pd.DataFrame(data)
 
 
 def exported(tables: Sequence[pd.DataFrame], labels: Sequence[str]) -> pd.DataFrame:
     """The tables as one, with whole numbers where a cell may be missing, and the labels ahead of their details."""
     rows = pd.concat(tables or [response_table([], labels, [])], ignore_index=True)
-    details = [name + part for name in labels for part in LABEL_PARTS[1:]]
-    whole = ["layer", *labels, *(name + part for name in labels for part in ("_start", "_end"))]
-    rows = rows[[*TrialColumns._fields, *labels, *details]].astype(dict.fromkeys(whole, "Int64"))
+    details = label_columns(labels, LABEL_PARTS[1:])
+    whole_numbers = ["layer", *label_columns(labels, ("", "_start", "_end"))]
+    rows = rows[[*TrialColumns._fields, *labels, *details]].astype(dict.fromkeys(whole_numbers, "Int64"))
     rows.attrs["labels"] = list(labels)
     return rows

@@ -1,13 +1,11 @@
-"""A stored run: its responses, its findings and its report. Reading one loads no model."""
+"""A stored run: its responses, its findings and its report. Reading one loads no model and plans nothing."""
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from pydantic_core import to_jsonable_python
@@ -18,17 +16,22 @@ from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.finding import Finding
 from voiceswitch.core.label import LABELS, Label, Verdict
 from voiceswitch.experiments import EXPERIMENTS
-from voiceswitch.method.fitting import unpacked
-from voiceswitch.method.setups import disclaimer_setup
-from voiceswitch.store.database import FORMAT, JudgeId, Store
-from voiceswitch.store.folder import DIRECTIONS, RESULTS, reading_run, writing_run
+from voiceswitch.store.folder import RESULTS, reading_run, write_directions, writing_run
+from voiceswitch.store.label_store import JudgeId
+from voiceswitch.store.run_store import FORMAT, Store
 from voiceswitch.study.cross_judge import cross_judge
-from voiceswitch.study.pair_results import StoredResults, has_started
+from voiceswitch.study.own_experiments import stored_findings
+from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.progress import Progress, progress_of
 from voiceswitch.study.provenance import describe
-from voiceswitch.study.settings import Study, planned
+from voiceswitch.study.settings import Study, built_in_experiments
+from voiceswitch.study.upgrade import plans_of
 
 _PERSON_VERSION = "sheet"
+_OUTDATED = (
+    "Directions were estimated under an earlier judge, labels, prompts or sampling. --refit estimates them anew."
+)
+_COPIES = "At temperature 0 a prompt's repetitions are copies of one response, so they count once."
 
 
 def open_run(path: str | os.PathLike[str]) -> "Run":
@@ -44,19 +47,21 @@ class Run:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with reading_run(path) as store:
+        with reading_run(path) as store, store.transaction():  # so that the settings and the plans belong together
             settings = store.metadata("study")
             if settings is None:
                 raise VoiceswitchError(f"{path} was stopped before it began. Give the same `voiceswitch run` again.")
             self.study = Study(**settings)
             self._judges = [JudgeId(*judge) for judge in store.metadata("judges")]
+            self._plans = plans_of(store, self.study, self._judges)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     def _repr_html_(self) -> str:
         state = f"<p>Unfinished: {escape(self.unfinished)}</p>" if self.unfinished else ""
-        return f"<h3>{escape(repr(self))}</h3>{state}" + "".join(each._repr_html_() for each in self.findings.values())
+        findings = "".join(finding._repr_html_() for finding in self.findings.values())
+        return f"<h3>{escape(repr(self))}</h3>{state}{findings}"
 
     @property
     def responses(self) -> pd.DataFrame:
@@ -71,34 +76,27 @@ class Run:
     @cached_property
     def findings(self) -> dict[str, Finding]:
         """By experiment, as results.json holds them."""
-        with self._pairs() as (store, pairs):
-            found = self._findings(pairs, planned(self.study))
-            if found and any(pair.kept_under_other_settings for pair in pairs):
-                next(iter(found.values())).warnings.append(
-                    "Directions were estimated under an earlier judge, prompts or sampling. "
-                    "--refit estimates them anew."
-                )
-            others = {
-                name: self._findings(self._results(store, judge), [key for key, each in found.items() if each.claims])
-                for name, judge in list(self._named_judges(store).items())[1:]
-                if judge.version != _PERSON_VERSION
-            }
-        return found | cross_judge(found, others, {judge: self.labels(judge) for judge in self.judges}, self.responses)
+        with reading_run(self.path) as store:
+            built_in = self._findings(store, self._judges[0], built_in_experiments(self.study))
+            own = stored_findings(store, self.study)
+            with_claims = [name for name, finding in built_in.items() if finding.claims]
+            under_others = {}
+            for name, judge in self._named_judges(store).items():
+                if judge != self._judges[0] and judge.version != _PERSON_VERSION:
+                    under_others[name] = self._findings(store, judge, with_claims)
+        found = built_in | own
+        if found:
+            next(iter(found.values())).warnings += self._warnings()
+        labels = {judge: self.labels(judge) for judge in self.judges}
+        return found | cross_judge(built_in, under_others, labels, self.responses)
 
     @cached_property
     def directions(self) -> dict[str, Direction]:
         """By "pair/name", each fitted on all prompts. One at another layer than the study's has that in its name."""
-        found = {}
-        with self._pairs() as (_, pairs):
-            for pair in pairs:
-                assert pair.plan  # planning notes which estimates the current settings use
-                setup = disclaimer_setup(pair) if pair.kept else None
-                usual = setup.layer if setup and not pair.given_direction else pair.model.middle_layer
-                for place, kept in pair.kept.items():
-                    if place.startswith("direction/") and "_shuffled" not in place:
-                        _, name, layer = place.split("/")
-                        direction = unpacked(pair, name, int(layer), kept, []).for_prompt("")
-                        found[f"{pair.name}/{name}" + f"_layer{layer}" * (int(layer) != usual)] = direction
+        found: dict[str, Direction] = {}
+        with reading_run(self.path) as store:
+            for pair in self._pairs(store, self._judges[0]):
+                found |= {f"{pair.name}/{name}": direction for name, direction in pair.directions().items()}
         return found
 
     @property
@@ -109,11 +107,12 @@ class Run:
 
     def labels(self, judge: str) -> pd.DataFrame:
         """That judge's labels, indexed by the responses' `key`."""
+        keys = list(self._progress.responses["key"].unique())
         with reading_run(self.path) as store:
             known = self._named_judges(store)
             if judge not in known:
                 raise VoiceswitchError(f"{self.path} has no labels from '{judge}'. {suggest(judge, known)}")
-            given = store.labels(known[judge], list(self._progress.responses["key"].unique()))
+            given = store.labels.given(known[judge], keys)
         values = [{label.name: label.value for label in labels} for labels in given.values()]
         return pd.DataFrame(values, index=pd.Index(list(given), name="key"), columns=list(LABELS)).astype("Int64")
 
@@ -121,52 +120,62 @@ class Run:
         """Write the directions, results.json, the figures, the tables and report.html anew. Gives the page's path."""
         from voiceswitch.report import write_report
 
-        with self._pairs() as (store, pairs):
-            about = describe(self.study, pairs, self._judges[0], store.metadata("versions"), self.unfinished)
-        for name, direction in self.directions.items():
-            direction.save(self.path / DIRECTIONS / f"{name}.safetensors")
-        results = to_jsonable_python({"format": FORMAT, "about": about, **self.findings}, inf_nan_mode="null")
+        with reading_run(self.path) as store:
+            pairs = self._pairs(store, self._judges[0])
+            provenance = describe(self.study, pairs, self._judges[0], store.metadata("versions"), self.unfinished)
+        results = to_jsonable_python({"format": FORMAT, "about": provenance, **self.findings}, inf_nan_mode="null")
+        write_directions(self.path, self.directions)
         write_file(self.path / RESULTS, json.dumps(results, indent=1, ensure_ascii=False))
-        return write_report(self.path, about, self.findings, self.responses)
+        return write_report(self.path, provenance, self.findings, self.responses)
 
     @cached_property
     def _progress(self) -> Progress:
-        with self._pairs() as (store, pairs):
-            return progress_of(self.study, store, pairs)
-
-    @contextmanager
-    def _pairs(self) -> Iterator[tuple[Store, list[StoredResults]]]:
         with reading_run(self.path) as store:
-            yield store, self._results(store, self._judges[0])
+            return progress_of(self.study, store, self._plans, self._judges)
 
-    def _results(self, store: Store, judge: JudgeId) -> list[StoredResults]:
-        started = [pair for pair in self.study.pairs if has_started(store, self.study, pair)]
-        return [StoredResults(self.study, pair, store, [judge, *self._judges[1:]]) for pair in started]
+    def _pairs(self, store: Store, judge: JudgeId) -> list[StoredResults]:
+        """The pairs that have been started, with this judge's labels in place of the study's."""
+        judges = [judge, *self._judges[1:]]
+        started = [pair for pair in self.study.pairs if pair.name in self._plans]
+        return [StoredResults(self.study, pair, store, judges, self._plans[pair.name]) for pair in started]
 
-    @staticmethod
-    def _findings(pairs: Sequence[StoredResults], names: Sequence[str]) -> dict[str, Any]:
-        return {name: EXPERIMENTS[name].findings(pairs) for name in names if pairs}
+    def _findings(self, store: Store, judge: JudgeId, names: Iterable[str]) -> dict[str, Finding]:
+        pairs = self._pairs(store, judge)
+        if not pairs:
+            return {}
+        return {name: EXPERIMENTS[name].findings(pairs) for name in names}
+
+    def _warnings(self) -> list[str]:
+        """Those that bear on the whole run."""
+        warnings = []
+        if self._progress.failed_verdicts:
+            warnings.append(self._progress.failed_verdicts)
+        if self.study.temperature == 0 and self._progress.responses["rep"].any():
+            warnings.append(_COPIES)
+        if any(plan.outline.outdated for plan in self._plans.values()):
+            warnings.append(_OUTDATED)
+        return warnings
 
     def _named_judges(self, store: Store) -> dict[str, JudgeId]:
+        """A judge that shares its name with an earlier one is told apart by its version."""
         named = {self._judges[0].name: self._judges[0]}
-        for judge in store.judges():
+        for judge in store.labels.judges():
             if judge != self._judges[0]:
-                named[f"{judge.name}@{judge.version[:8]}" if judge.name in named else judge.name] = judge
+                name = f"{judge.name}@{judge.version[:8]}" if judge.name in named else judge.name
+                named[name] = judge
         return named
 
 
-def next_stage(run: Run) -> str | None:
-    """`sample` or `judge`, for a run that is made stage by stage; None once it is finished."""
-    return run._progress.next_stage
+def progress(run: Run) -> Progress:
+    return run._progress
 
 
 def record_labels(folder: Path, person: str, labels: pd.DataFrame) -> None:
     """Put labels on record, shaped as `Run.labels` gives them, in place of the person's earlier ones."""
-    verdicts = [
-        Verdict(str(key), given)
-        for key, row in labels.iterrows()
-        if (given := tuple(Label(str(name), int(value)) for name, value in row.dropna().items()))
-    ]
+    verdicts = []
+    for key, row in labels.iterrows():
+        if given := tuple(Label(str(name), int(value)) for name, value in row.dropna().items()):
+            verdicts.append(Verdict(str(key), given))
     with writing_run(folder) as store:
-        store.add_verdicts(JudgeId(person, _PERSON_VERSION), verdicts, replace_all=True)
+        store.labels.replace(JudgeId(person, _PERSON_VERSION), verdicts)
         Run(folder).report()

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,9 +15,10 @@ from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.experiments.anatomy import LADDER
 from voiceswitch.experiments.cost import TRUE_LIMITS
 from voiceswitch.method.arms import focus_of
+from voiceswitch.method.experiment import Experiment
 from voiceswitch.method.parameters import CommaSeparated, Method, Settings
 from voiceswitch.study.presets import USUAL_PROMPTS, filled_in
-from voiceswitch.study.response_table import LABEL_PARTS, TrialColumns
+from voiceswitch.study.response_table import LABEL_PARTS, TrialColumns, label_columns
 from voiceswitch.study.validation import explained
 from voiceswitch.tables.prompt_files import prompt_entry
 from voiceswitch.tables.yaml_text import read_yaml
@@ -24,9 +26,11 @@ from voiceswitch.tables.yaml_text import read_yaml
 FORMAT = 1
 MOST_TRIALS = 5_000_000
 _NEVER_STEER = {"compare", "switch", "probes", "geometry", "anatomy", "layers"}  # with a given direction
+_OWN = "python:"  # before the name of a user's experiment, where a file stands in for its code
+_RESULTS_KEYS = ("format", "about")  # beside the experiments' names in results.json
 
 
-class Pair(Settings):
+class PairSettings(Settings):
     name: str = ""
     model: Annotated[str, Field(min_length=1)]
     base: str | None = None
@@ -35,12 +39,14 @@ class Pair(Settings):
     @model_validator(mode="before")
     @classmethod
     def _named(cls, given: Any) -> Any:
-        given = {"model": given} if isinstance(given, str | Path) else given
+        if isinstance(given, str | Path):
+            given = {"model": given}
         if not isinstance(given, dict):
             return given
         given = {key: str(value) if isinstance(value, Path) else value for key, value in given.items()}
-        name = str(given.get("name") or Path(str(given.get("model", ""))).resolve().name)
-        return {**given, "name": re.sub(r"[^\w.-]+", "-", name).strip(".") or "model"}  # it names a folder
+        name = given.get("name") or Path(str(given.get("model", ""))).resolve().name
+        folder_name = re.sub(r"[^\w.-]+", "-", str(name)).strip(".")
+        return {**given, "name": folder_name or "model"}
 
 
 class Study(Method):
@@ -50,8 +56,8 @@ class Study(Method):
     preset: Literal["quick", "paper", "full"] = "quick"
     model: str | Path | None = Field(None, exclude=True)  # with `base`, short for one pair
     base: str | Path | None = Field(None, exclude=True)
-    pairs: Annotated[list[Pair], Field(min_length=1, default_factory=list)]
-    experiments: Annotated[list[str], Field(min_length=1), CommaSeparated] = Field(["switch", "steering"])
+    pairs: Annotated[list[PairSettings], Field(min_length=1, default_factory=list)]
+    experiments: Annotated[list[Any], Field(min_length=1), CommaSeparated] = Field(["switch", "steering"])
     self_reference_prompts: Annotated[int, Field(ge=1, le=100)] = USUAL_PROMPTS  # of the built-in ones
     direction: str | Path | None = None
     force: bool = False
@@ -71,7 +77,8 @@ class Study(Method):
             super().__init__(**filled_in(settings))
         except ValidationError as error:
             raise VoiceswitchError(explained(error)) from None
-        self._check_together()
+        _check_names(self)
+        _check_together(self)
 
     @classmethod
     def load(cls, path: str | Path, /, **changes: Any) -> Self:
@@ -82,30 +89,26 @@ class Study(Method):
             raise VoiceswitchError(f"{path} is not a study file, which holds lines like `model: NAME`.")
         if blank := [key for key in ("model", "pairs") if given.get(key, "") is None]:
             raise VoiceswitchError(f"{path}: `{blank[0]}` is empty. Fill it in, or remove it for the preset's models.")
-
-        def beside(name: Any, must_exist: bool = False) -> Any:
-            place = path.parent / Path(name).expanduser() if isinstance(name, str) and name else None
-            return str(place.resolve()) if place and (place.exists() or not must_exist) else name
-
-        pairs = given.get("pairs")
-        if isinstance(pairs, list):
-            given["pairs"] = pairs = [{"model": pair} if isinstance(pair, str) else pair for pair in pairs]
-        for holder in (given, *(pairs if isinstance(pairs, list) else ())):
-            if isinstance(holder, dict):
-                holder |= {key: beside(holder[key], must_exist=True) for key in ("model", "base") if key in holder}
-        given |= {key: beside(given[key]) for key in ("prompts", "direction") if key in given}
         try:
-            return cls(**{**given, **changes})
+            return cls(**{**_found_from(path.parent, given), **changes})
         except VoiceswitchError as error:
             raise VoiceswitchError(f"{path}: {error}") from None
 
     @field_validator("experiments")
     @classmethod
-    def _known(cls, names: list[str]) -> list[str]:
-        for name in names:
-            if name not in EXPERIMENTS:
-                raise ValueError(f"there is no experiment '{name}'. {suggest(name, EXPERIMENTS)}")
-        return [name for name in EXPERIMENTS if name in names]
+    def _in_order(cls, given: list[Any]) -> list[Any]:
+        """The built-in ones in their usual order, then the user's."""
+        own = [each for each in given if _own_name(each)]
+        for name in given:
+            if not isinstance(name, str | Experiment):
+                raise ValueError(f"an experiment is a name or a voiceswitch.Experiment, not {type(name).__name__}")
+            if name not in own and name not in EXPERIMENTS:
+                raise ValueError(f"there is no experiment '{name}'. {suggest(str(name), EXPERIMENTS)}")
+        return [*(name for name in EXPERIMENTS if name in given), *own]
+
+    @field_serializer("experiments")
+    def _names(self, experiments: list[Any]) -> list[str]:
+        return [_OWN + each.name if isinstance(each, Experiment) else each for each in experiments]
 
     @field_serializer("prompts")
     def _entries(self, prompts: list[Prompt]) -> list[dict[str, Any]]:
@@ -115,64 +118,113 @@ class Study(Method):
     def _without_code(self, labels: dict[str, Any]) -> dict[str, str | None]:
         return {name: rubric if isinstance(rubric, str) else None for name, rubric in labels.items()}
 
-    def _check_together(self) -> None:
-        kinds = list(dict.fromkeys(prompt.kind for prompt in self.prompts))
-        conditions = {"template", "rival_system", *(rung.name for rung in LADDER)}
-        details = {name + part for name in (*LABELS, *self.labels) for part in LABEL_PARTS[1:]}
-        columns = {*LABELS, *details, *TrialColumns._fields, "empty", "given", "shift"}
-        twice = [name for name, count in Counter(pair.name.lower() for pair in self.pairs).items() if count > 1]
-        trials = (
-            len(self.pairs) * len(self.prompts) * max(self.reps or 1, self.other_reps) * (3 + self.random_directions)
-        )
-        for wrong, message in (
-            (twice, "Two pairs are called '{}'. Give each a `name` of its own."),
-            (conditions & set(self.formats), "The format '{}' is built in. Give yours another name."),
-            (columns & set(self.labels), "'{}' is the name of a built-in column. Give your label another."),
-            ({p.id for p in self.prompts} & {p.id for p in TRUE_LIMITS}, "The prompt id '{}' is taken. Use another."),
-            (
-                [k for k in self.compare or () if k not in kinds],
-                f"No prompt is of kind '{{}}'. They are of: {', '.join(kinds)}.",
-            ),
-            (self.compare and self.compare[:1] == self.compare[1:], "compare needs two different kinds of prompt."),
-            ("compare" in self.experiments and not self.compare, "The compare experiment needs --compare A,B."),
-            (self.layer == "auto" and len(focus_of(self.prompts)) < 2, "layer: auto needs two prompts or more."),
-            (
-                self.wording == "base" and not any(p.base_text for p in self.prompts),
-                "wording: base needs prompts with a base_text.",
-            ),
-            (
-                bool(self.direction) and not set(planned(self)) - _NEVER_STEER,
-                "None of these experiments would use the direction. Add steering to them.",
-            ),
-            (trials > MOST_TRIALS, f"That is about {trials:,} trials, past the limit of {MOST_TRIALS:,}. Lower reps."),
-        ):
-            if wrong:
-                raise VoiceswitchError(message if wrong is True else message.replace("{}", min(wrong)))
-
 
 def resolved(study: Study) -> dict[str, Any]:
     """Every setting, as a study file holds it."""
     settings = study.model_dump(mode="json")
-    return {key: settings[key] for key in ("version", "preset", "pairs", "experiments")} | settings
+    leading = {key: settings[key] for key in ("version", "preset", "pairs", "experiments")}
+    return leading | settings
 
 
 def model_names(study: Study) -> list[str]:
-    return list(dict.fromkeys(name for pair in study.pairs for name in (pair.model, pair.base) if name))
+    names: list[str] = []
+    for pair in study.pairs:
+        names += filter(None, (pair.model, pair.base))
+    return list(dict.fromkeys(names))
 
 
-def planned(study: Study) -> list[str]:
-    """The experiments asked for, and those that other settings imply."""
+def label_names(settings: Method) -> list[str]:
+    return [*LABELS, *settings.labels]
+
+
+def built_in_experiments(study: Study) -> dict[str, Experiment]:
+    """Those that were asked for, and those that other settings imply."""
     implied = {"compare": study.compare, "anatomy": study.formats, "voices": study.labels}
-    return [name for name in EXPERIMENTS if name in study.experiments or implied.get(name)]
+    return {name: each for name, each in EXPERIMENTS.items() if name in study.experiments or implied.get(name)}
 
 
-def with_absolute_paths(study: Study) -> Study:
-    """The same study, in a form that means the same from any working directory."""
+def own_experiments(study: Study) -> dict[str, Experiment | None]:
+    """The user's, by name. One that was read from a file has no code."""
+    own = [each for each in study.experiments if _own_name(each)]
+    return {_own_name(each): each if isinstance(each, Experiment) else None for each in own}
 
-    def located(name: str | None) -> str | None:
-        folder = Path(name).expanduser() if name else None
-        return str(folder.resolve()) if folder and folder.is_dir() else name
 
-    pairs = [pair.model_copy(update={"model": located(pair.model), "base": located(pair.base)}) for pair in study.pairs]
-    direction = study.direction and str(Path(study.direction).expanduser().resolve())
-    return study.model_copy(update={"pairs": pairs, "direction": direction})
+def _own_name(experiment: object) -> str:
+    """Empty for anything but an experiment of the user's."""
+    if isinstance(experiment, Experiment):
+        return experiment.name
+    if isinstance(experiment, str) and experiment.startswith(_OWN):
+        return experiment.removeprefix(_OWN)
+    return ""
+
+
+def _found_from(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """The settings with their paths taken from that folder. A model that is no folder there is a Hub id."""
+
+    def located(settings: Any, keys: Iterable[str], must_exist: bool) -> Any:
+        if not isinstance(settings, dict):
+            return settings
+        found = dict(settings)
+        for key in keys:
+            if isinstance(name := settings.get(key), str) and name:
+                path = folder / Path(name).expanduser()
+                if path.exists() or not must_exist:
+                    found[key] = str(path.resolve())
+        return found
+
+    given = located(given, ("model", "base"), must_exist=True)
+    given = located(given, ("prompts", "direction"), must_exist=False)
+    if isinstance(given.get("pairs"), list):
+        pairs = [{"model": pair} if isinstance(pair, str) else pair for pair in given["pairs"]]
+        given["pairs"] = [located(pair, ("model", "base"), must_exist=True) for pair in pairs]
+    return given
+
+
+def _check_names(study: Study) -> None:
+    """Refuse a name of the user's that would stand for two things."""
+    if twice := _repeated(pair.name.lower() for pair in study.pairs):
+        raise VoiceswitchError(f"Two pairs are called '{min(twice)}'. Give each a `name` of its own.")
+
+    conditions = {"template", "rival_system", *(rung.name for rung in LADDER)}
+    if taken := conditions & set(study.formats):
+        raise VoiceswitchError(f"The format '{min(taken)}' is built in. Give yours another name.")
+
+    details = label_columns(label_names(study), LABEL_PARTS[1:])
+    columns = {*LABELS, *details, *TrialColumns._fields, "empty", "given", "shift"}
+    if taken := columns & set(study.labels):
+        raise VoiceswitchError(f"'{min(taken)}' is the name of a built-in column. Give your label another.")
+
+    if taken := {prompt.id for prompt in study.prompts} & {prompt.id for prompt in TRUE_LIMITS}:
+        raise VoiceswitchError(f"The prompt id '{min(taken)}' is taken. Use another.")
+
+    own = filter(None, map(_own_name, study.experiments))
+    if taken := _repeated([*EXPERIMENTS, *_RESULTS_KEYS, *own]):
+        raise VoiceswitchError(f"The name '{min(taken)}' is taken. Give your experiment another.")
+
+
+def _repeated(names: Iterable[str]) -> set[str]:
+    return {name for name, count in Counter(names).items() if count > 1}
+
+
+def _check_together(study: Study) -> None:
+    """Refuse settings that are each allowed, but not with the others."""
+    kinds = list(dict.fromkeys(prompt.kind for prompt in study.prompts))
+    if unknown := [kind for kind in study.compare or () if kind not in kinds]:
+        raise VoiceswitchError(f"No prompt is of kind '{min(unknown)}'. They are of: {', '.join(kinds)}.")
+    if study.compare and study.compare[0] == study.compare[1]:
+        raise VoiceswitchError("compare needs two different kinds of prompt.")
+    if "compare" in study.experiments and not study.compare:
+        raise VoiceswitchError("The compare experiment needs --compare A,B.")
+    if study.layer == "auto" and len(focus_of(study.prompts)) < 2:
+        raise VoiceswitchError("layer: auto needs two prompts or more.")
+    if study.wording == "base" and not any(prompt.base_text for prompt in study.prompts):
+        raise VoiceswitchError("wording: base needs prompts with a base_text.")
+
+    may_steer = own_experiments(study) or built_in_experiments(study).keys() - _NEVER_STEER
+    if study.direction and not may_steer:
+        raise VoiceswitchError("None of these experiments would use the direction. Add steering to them.")
+
+    reps = max(study.reps or 1, study.other_reps)
+    trials = len(study.pairs) * len(study.prompts) * reps * (3 + study.random_directions)
+    if trials > MOST_TRIALS:
+        raise VoiceswitchError(f"That is about {trials:,} trials, past the limit of {MOST_TRIALS:,}. Lower reps.")

@@ -1,11 +1,14 @@
 """Pydantic's complaints about settings, as sentences."""
 
 import re
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from voiceswitch.core.errors import suggest
+from voiceswitch.core.errors import VoiceswitchError, suggest
+
+Checked = TypeVar("Checked", bound=BaseModel)
 
 # Among the keys that lead to a value, pydantic names the member of a union that it tried.
 _TYPE_NAME = re.compile(r"str|int|callable|constrained-\w+|.*\[.*")
@@ -32,17 +35,28 @@ def explained(error: ValidationError) -> str:
     return " ".join(_sentence(place, problems) for place, problems in by_setting.items())
 
 
+def validated(kind: type[Checked], **settings: Any) -> Checked:
+    try:
+        return kind(**settings)
+    except ValidationError as error:
+        raise VoiceswitchError(explained(error)) from None
+
+
 def _sentence(place: str, problems: list[ErrorDetails]) -> str:
-    said = ", or ".join(dict.fromkeys(map(_complaint, problems)))
-    given = str(problems[0]["input"])
+    complaints = ", or ".join(dict.fromkeys(map(_complaint, problems)))
     if problems[0]["type"] in ("value_error", "missing"):
-        return f"In the settings, {place + ': ' if place else ''}{said}" + "." * (not said.endswith("?"))
+        sentence = f"In the settings, {place}: {complaints}" if place else f"In the settings, {complaints}"
+        return sentence if sentence.endswith("?") else f"{sentence}."
+    given = str(problems[0]["input"])
+    sentence = f"In the settings, {place} {complaints}, not {given[:60]!r}."
     expected = " ".join(problem.get("ctx", {}).get("expected", "") for problem in problems)
-    choices = re.findall(r"'(\w+)'", expected)
-    nearest = suggest(given, choices) if choices else ""
-    return f"In the settings, {place} {said}, not {given[:60]!r}." + f" {nearest}" * nearest.endswith("?")
+    advice = suggest(given, re.findall(r"'(\w+)'", expected))
+    return f"{sentence} {advice}" if advice.endswith("?") else sentence  # the complaint lists the choices already
 
 
 def _complaint(problem: ErrorDetails) -> str:
+    if problem["type"] in _PLAIN_WORDS:
+        return _PLAIN_WORDS[problem["type"]]
     message = re.sub(r"^(Value error, |Input |List |String )", "", problem["msg"]).rstrip(".")
-    return _PLAIN_WORDS.get(problem["type"], message.replace(" after validation", "").partition(", not ")[0])
+    message = message.replace(" after validation", "")
+    return message if problem["type"] == "value_error" else message.partition(", not ")[0]

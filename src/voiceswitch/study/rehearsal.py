@@ -1,0 +1,103 @@
+"""Playing a study's plan through on stand-in results, to see what it will take before anything is sampled."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.formats import Condition
+from voiceswitch.core.job import Ability, Arrays, Reading, Response
+from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.method.arms import COPY, Arm, Need
+from voiceswitch.method.results import Evidence, FixedEstimate, MakeEstimate, Results
+from voiceswitch.store.plans import PlannedArm, PlannedPrompt, PlannedTrial
+from voiceswitch.study.given import find_direction
+from voiceswitch.study.own_experiments import all_experiments
+from voiceswitch.study.response_table import TrialColumns, label_columns, response_table
+from voiceswitch.study.settings import PairSettings, Study, label_names
+
+_WIDTH = 4
+USUAL_LAYERS = 32  # for a model that has not been looked up
+
+
+def rehearsed_needs(study: Study, pair: PairSettings, layers: int = USUAL_LAYERS) -> dict[str, list[Need]]:
+    """By experiment, all that it would need if every voice were common."""
+    rehearsal = _Rehearsal(study, pair, layers)
+    return {name: list(experiment.plan(rehearsal)) for name, experiment in all_experiments(study).items()}
+
+
+def require_abilities(study: Study, backend: str, abilities: frozenset[Ability]) -> None:
+    """Refuse a study that asks for more than its back end can do."""
+    if abilities == frozenset(Ability):
+        return
+    for pair in study.pairs:
+        for experiment, needs in rehearsed_needs(study, pair).items():
+            needed = set().union(*map(_abilities_for, needs))
+            if lacking := [ability.value for ability in Ability if ability in needed - abilities]:
+                raise VoiceswitchError(
+                    f"The experiment '{experiment}' has to {' and '.join(lacking)}, which {backend} cannot do. Leave "
+                    "it out with --experiments, or run the model on this machine."
+                )
+
+
+def _abilities_for(need: Need) -> Iterator[Ability]:
+    if isinstance(need, Reading) or need.needs_activations:
+        yield Ability.ACTIVATIONS
+    if isinstance(need, Arm) and need.steers:
+        yield Ability.INTERVENTIONS
+    if isinstance(need, Arm) and not need.condition.format.is_chat:
+        yield Ability.RAW_TEXT
+
+
+class _Rehearsal(Results):
+    """Results in which every arm is done and every voice is common, so that a plan shows all its steps at once."""
+
+    def __init__(self, study: Study, pair: PairSettings, layers: int) -> None:
+        super().__init__(study, study.prompts)
+        self.name = pair.name
+        self.model = ModelInfo(pair.model, "", "float32", "", layers, _WIDTH, None)
+        self.has_base = bool(pair.base)
+        self.steered = pair.steer
+        self.default_system = None
+        self.given_direction = find_direction(study.direction, pair.model).direction if study.direction else None
+        self._random = np.random.default_rng(0)
+
+    def rows(self, arm: Arm) -> pd.DataFrame:
+        """Every other response has every voice, and their lengths vary."""
+        labels = label_names(self.settings)
+        planned_arm = PlannedArm("", arm.condition.name, arm.name, arm.alpha, arm.layer, arm.purpose)
+        columns = []
+        for number, prompt in enumerate(arm.prompts):
+            for rep in range(arm.reps):
+                trial = PlannedTrial(planned_arm, PlannedPrompt(prompt.kind, prompt.id, prompt.text), rep, "", None)
+                response = Response("text", [0] * (1 + (rep + number) % 7), "stop")
+                columns.append(TrialColumns.of(self.name, trial, response))
+        spans = dict.fromkeys(label_columns(labels, ("_start", "_end")), 0)
+        cells = [{**dict.fromkeys(labels, row % 2), "degenerate": 0, **spans} for row in range(len(columns))]
+        return response_table(columns, labels, cells).assign(**{COPY: False})
+
+    def done(self, arms: Iterable[Arm]) -> bool:
+        return True
+
+    def refusal(self, condition: Condition) -> str | None:
+        return "No base model was given." if condition.weights == "base" and not self.has_base else None
+
+    def activations(self, rows: pd.DataFrame) -> np.ndarray:
+        return self._random.standard_normal((len(rows), _WIDTH))
+
+    def reading(
+        self, key: str, keep: Any, after: Condition | None = None, other: Condition | None = None, **what: Any
+    ) -> Reading:
+        return Reading(self.model, (), (), keep, **what)
+
+    def intervention(self, arm: Arm, prompt_id: str) -> None:
+        return None
+
+    def arrays(self, readings: Sequence[Reading]) -> list[Arrays] | None:
+        counts = [len(reading.layers) for reading in readings]
+        return [{"mean": self._random.standard_normal((count, _WIDTH)), "norm": np.ones(count)} for count in counts]
+
+    def fixed(self, name: str, make: MakeEstimate, evidence: Evidence | None = None) -> FixedEstimate | None:
+        return make()

@@ -1,0 +1,125 @@
+"""The steps of a study, each on the store of one run."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from voiceswitch.core.errors import VoiceswitchWarning
+from voiceswitch.core.job import Done, Job, Trial
+from voiceswitch.core.label import Judge
+from voiceswitch.core.terminal import progress_bar
+from voiceswitch.store.plans import Plan
+from voiceswitch.store.run_store import Store
+from voiceswitch.study.judging import id_of, label, unlabelled
+from voiceswitch.study.own_experiments import FINDINGS, all_experiments, store_findings
+from voiceswitch.study.pair_results import ESTIMATES, StoredResults, is_described
+from voiceswitch.study.planner import Planned, Planner
+from voiceswitch.study.provenance import versions
+from voiceswitch.study.settings import PairSettings, Study, resolved
+from voiceswitch.study.upgrade import plans_of, upgrade
+
+if TYPE_CHECKING:
+    from voiceswitch.engine.backends import Backend
+    from voiceswitch.study.preparation import Models, Prepared
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """What sampling takes, and judging alone does without."""
+
+    models: "Models"
+    backend: "Backend"
+
+
+@dataclass(frozen=True)
+class Steps:
+    study: Study
+    store: Store
+    judges: Sequence[Judge]
+    sampler: Sampler | None
+    only: str | None  # the one stage to do, if not all
+
+    def begin(self, refit: bool) -> None:
+        """Put the settings on record with their first plans, in one transaction: the two must never disagree."""
+        with self.store.transaction():
+            upgrade(self.store)
+            self._warn_of_dropped_models()
+            if self.sampler:
+                self.sampler.models.record(self.store, commits_only=self.only == "download")
+            judges = [id_of(judge) for judge in self.judges]
+            self.store.set_metadata({"study": resolved(self.study), "judges": judges, "versions": versions()})
+            if refit:
+                self.store.forget_metadata(ESTIMATES)
+            for judge in self._active_judges:
+                self.store.labels.forget_failures(id_of(judge))  # each start asks once more
+            self.store.forget_metadata(FINDINGS)
+            self.store.plans.forget_all()
+            for pair in self.study.pairs:
+                if is_described(self.store, self.study, pair):
+                    self.plan(pair)
+
+    def plan(self, pair: PairSettings) -> Planned:
+        """Ask the experiments what they need now, and store that as the pair's plan."""
+        # After a download alone, the run does not describe the models that are at hand yet.
+        render = self.sampler.models.render if self.sampler and self.only != "download" else None
+        planner = Planner(self.study, pair, self.store, [id_of(judge) for judge in self.judges], render)
+        with self.store.transaction():
+            planned = planner.plan(all_experiments(self.study).values())
+            self.store.plans.save(pair.name, planned.plan)
+        return planned
+
+    def sample(self, pair: PairSettings, jobs: Sequence[Job]) -> bool:
+        """Do the jobs. Gives whether there were any to do."""
+        if self.sampler is None:
+            return False
+        worked = False
+        # The base model first, so that the instruct model stays loaded for the rounds to come.
+        for name in filter(None, (pair.base, pair.model)):
+            model = self.sampler.models.by_name[name]
+            if own := [job for job in jobs if job.model == model.info]:
+                self._do(self.sampler.backend, model, own)
+                worked = True
+        return worked
+
+    def judge(self, plan: Plan) -> bool:
+        """Put the plan's unlabelled responses to each judge. Gives whether any verdict came back."""
+        verdicts = 0
+        for judge in self._active_judges:
+            if items := unlabelled(self.store, judge, plan.trials):
+                verdicts += label(self.store, judge, items)
+        return verdicts > 0
+
+    def conclude(self) -> None:
+        """Once all is done, store the findings of the user's own experiments, whose code a later report lacks."""
+        judges = [id_of(judge) for judge in self.judges]
+        plans = plans_of(self.store, self.study, judges)
+        if len(plans) == len(self.study.pairs) and all(plan.outline.settled for plan in plans.values()):
+            pairs = [StoredResults(self.study, pair, self.store, judges, plans[pair.name]) for pair in self.study.pairs]
+            store_findings(self.store, self.study, pairs)
+
+    @property
+    def _active_judges(self) -> Sequence[Judge]:
+        return self.judges if self.only in (None, "judge") else []
+
+    def _do(self, backend: "Backend", model: "Prepared", jobs: Sequence[Job]) -> None:
+        unsteered = {job.key for job in jobs if isinstance(job, Trial) and not job.intervention}
+        description = f"{Path(model.info.name).name} ({backend.device}, {model.info.dtype})"
+        with progress_bar(description, len(jobs)) as advance:
+
+            def deliver(done: Done, tokens: int) -> None:
+                self.store.add(done, with_activations=unsteered)
+                advance(len(done), tokens)
+
+            backend.run(model.source, jobs, deliver)
+
+    def _warn_of_dropped_models(self) -> None:
+        earlier = (self.store.metadata("study") or {}).get("pairs", [])
+        if dropped := {pair["model"] for pair in earlier} - {pair.model for pair in self.study.pairs}:
+            warnings.warn(
+                f"This run also studied {', '.join(sorted(dropped))}, which these settings leave out. Its trials stay "
+                "stored, and come back if you name it again.",
+                VoiceswitchWarning,
+                stacklevel=4,
+            )

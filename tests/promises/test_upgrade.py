@@ -1,0 +1,127 @@
+"""A run of format 1 has no plan. It opens whole on any processor, and goes on without sampling anything again."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+from study.lab import another_processor, files_of, publish, query, read_only_copy, warnings_of
+
+import voiceswitch as vs
+from voiceswitch.core.digest import digest
+from voiceswitch.labelling.scoring import score_file
+from voiceswitch.store.label_cache import open_label_cache
+from voiceswitch.store.plans import PlanStore
+
+FILES = Path(__file__).with_name("format1")
+PLAN_TABLES = ["plans", "arms", "prompts", "trials", "planned_readings", "interventions", "intervention_uses"]
+
+
+@pytest.fixture
+def released(lab):
+    """Every experiment, as the release stored it, and its models."""
+    publish("tiny/chat", "a" * 40)
+    publish("tiny/base", "b" * 40, seed=1, template=None)
+    return shutil.copytree(FILES / "every_experiment", "run")
+
+
+def assert_whole(run):
+    rows = run.responses[["key", "condition", "arm", "prompt_id", "rep", "response"]]
+    assert (len(rows), run.unfinished) == (698, "")
+    assert digest(rows.to_numpy().tolist()) == "cc775e30f80fff89817e31627318d021"  # of the release's own export
+
+
+def as_format_1(folder):
+    for table in PLAN_TABLES:
+        query(folder, f"DROP TABLE {table}")
+    query(folder, "UPDATE facts SET value = json_remove(value, '$.evidence') WHERE name LIKE 'kept/%'")
+    query(folder, "PRAGMA user_version = 1")
+
+
+@pytest.mark.parametrize("floats", [0, 1, 3])
+def test_it_opens_whole_on_any_processor_and_is_left_as_it_was(released, floats):
+    before = files_of("run")
+    with another_processor(floats):
+        run = vs.open("run")
+        assert_whole(run)
+        assert len(run.directions) == 8
+    assert files_of("run") == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the folder is made read-only with POSIX calls")
+def test_it_opens_whole_in_a_read_only_folder(released):
+    findings = vs.open("run").findings  # and all that they import, while this process may read it
+    with read_only_copy("run") as folder:
+        run = vs.open(folder)
+        assert_whole(run)
+        assert run.findings["steering"] == findings["steering"]
+    assert len(findings) == 12 and "--refit" not in warnings_of(run)
+    assert findings["cost"].data["chat"]["-2"]["KL on controls"].value > 0
+
+
+def test_it_goes_on_and_samples_only_what_is_new(released, lab):
+    before = vs.open("run").responses
+    with another_processor():
+        run = vs.run("run")
+    rows = run.responses
+    new = rows[~rows["key"].isin(before["key"])]
+    assert set(new["arm"]) == {"disclaimer_relative+2", "disclaimer_relative-2"}
+    assert sorted(lab.sampled) == sorted(new["key"])
+    pd.testing.assert_frame_equal(rows.drop(new.index).reset_index(drop=True), before)
+    assert query("run", "PRAGMA user_version") == [(2,)]
+    assert "--refit" not in warnings_of(run)
+
+
+def test_an_upgrade_that_is_interrupted_leaves_format_1(released, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(PlanStore, "save", lambda *_: 1 / 0)
+        vs.run("run")
+    assert query("run", "PRAGMA user_version") == [(1,)]
+    assert_whole(vs.open("run"))
+
+
+def test_an_unfinished_one_keeps_its_rows_and_ends_like_any_other(lab):
+    whole = lab.run().responses
+    lost = whole.query("arm == 'random1+2' and (rep < 5 or prompt_id == 's0')")["key"]
+    query("run", f"DELETE FROM responses WHERE key IN {tuple(lost)}")
+    as_format_1("run")
+    lab.sampled.clear()
+    with another_processor():
+        assert vs.open("run").unfinished.startswith(f"{len(lost)} planned jobs")
+        assert len(lab.run().responses) == len(whole)
+    assert len(lab.sampled) == len(lost)
+
+
+def test_the_random_controls_of_a_direction_with_many_layers_are_found(lab):
+    random = np.random.default_rng(0)
+    vs.Direction({layer: random.standard_normal(32) / 9 for layer in range(6)}).save("mine.safetensors")
+    settings = {
+        "model": tiny.save("deep", num_hidden_layers=6),
+        "direction": "mine.safetensors",
+        "random_directions": 2,
+    }
+    with another_processor():
+        rows = lab.run(experiments="steering", reps=1, **settings).responses
+    as_format_1("run")
+    assert vs.open("run").responses.equals(rows)
+
+
+def test_a_label_that_changes_with_the_upgrade_outdates_its_direction(lab):
+    lab.run(experiments="steering", labels={"mine": lambda prompt, response: len(response) % 2})
+    as_format_1("run")
+    changed = lab.run(experiments="steering", labels={"mine": lambda prompt, response: 1 - len(response) % 2})
+    assert "--refit" in warnings_of(changed)
+
+
+def test_the_verdicts_of_a_file_that_was_half_scored_are_not_asked_for_again(tmp_path):
+    cache = Path(shutil.copy(FILES / "scored.csv.verdicts.db", tmp_path))
+    with open_label_cache(cache, "bundled hash0") as opened:
+        assert dict(opened.notes) == {"batch": "paid"}
+    (tmp_path / "chats.csv").write_text("prompt,response\nQ,I am a program.\nQ,Hello.\n")
+    score_file(tmp_path / "chats.csv", tmp_path / "scored.csv", tiny.HashJudge())
+    scored = pd.read_csv(tmp_path / "scored.csv")
+    assert list(scored.loc[0, ["disclaimer_probability", "disclaimer_sentence"]]) == [0.75, "I am a program."]
+    assert scored["disclaimer"].notna().all() and not cache.exists()
