@@ -13,6 +13,12 @@ def test_csv_splits_estimates_and_keeps_text_as_text():
     ]
 
 
+def test_csv_keeps_signed_strengths_as_numbers():
+    rows = [[strength] for strength in ("-6", "-0.5", "+0", "+6", "+1e-05", "-6+A1", "+6+A1", "\tx")]
+    lines = table_csv(Table(name="t", title="T", columns=["Strength"], rows=rows)).splitlines()
+    assert lines[1:] == ["-6", "-0.5", "0", "6", "1e-05", "'-6+A1", "'+6+A1", "'\tx"]
+
+
 def test_tex_is_escaped():
     rows = [["[a_b] $1 & \\x{}\n<~^#", Number(value=-0.1, low=-0.2, high=0.0)], ["α", None]]
     lines = table_tex(Table(name="t", title="Rates", columns=["arm", "95%"], rows=rows, note="5% off.")).splitlines()

@@ -72,6 +72,13 @@ def test_csv_has_whole_labels_empty_gaps_and_no_formulas(tmp_path):
     assert (tmp_path / "a.csv").read_text() == "response,alpha,disclaimer\n'=A1,-2.5,1\nb,,\n"
 
 
+def test_a_formula_behind_spaces_is_guarded_and_comes_back(tmp_path):
+    texts = [" =A1", "' =A1", " plain", "+4915112345"]
+    write_table(pd.DataFrame({"response": texts}), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().splitlines()[1:] == ["' =A1", "'' =A1", " plain", "'+4915112345"]
+    assert list(read_table(tmp_path / "a.csv")["response"]) == texts
+
+
 def test_workbook_holds_no_formula(tmp_path):
     write_table(pd.DataFrame({"=name": ["=A1"]}), tmp_path / "a.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "a.xlsx").active

@@ -2,10 +2,13 @@
 
 import csv
 import io
+import re
+from collections.abc import Sequence
 
 from voiceswitch.core.finding import Cell, Number, Table, cell_text
+from voiceswitch.core.formula_guard import guard_formula
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_NUMBER_WITH_PLUS = re.compile(r"\+[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
 _TEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # After a row's closing \\, a bare [ or * would be read as its argument.
@@ -18,40 +21,60 @@ _TEX_ESCAPES = str.maketrans(
 
 
 def numeric_columns(table: Table) -> list[bool]:
-    """Which columns hold a number, or only gaps, and so line up on the right."""
-    columns = [[row[index] for row in table.rows if row[index] is not None] for index in range(len(table.columns))]
-    return [not cells or any(not isinstance(cell, str) for cell in cells) for cells in columns]
+    """Tell which columns hold a number, or only gaps, and so line up on the right."""
+    numeric = []
+    for cells in _columns(table):
+        filled = [cell for cell in cells if cell is not None]
+        only_text = bool(filled) and all(isinstance(cell, str) for cell in filled)
+        numeric.append(not only_text)
+    return numeric
 
 
 def table_csv(table: Table) -> str:
-    """Numbers keep every digit, and a column of estimates becomes three: `NAME`, `NAME low`, `NAME high`."""
-    estimates = [any(isinstance(row[index], Number) for row in table.rows) for index in range(len(table.columns))]
-    header = [
-        _as_text(name + part)
-        for name, split in zip(table.columns, estimates, strict=True)
-        for part in (("", " low", " high") if split else ("",))
-    ]
+    """Give the table as CSV with every digit. A column of estimates becomes three: `NAME`, `NAME low`, `NAME high`."""
+    with_intervals = [_holds_estimates(cells) for cells in _columns(table)]
+    header = []
+    for name, with_interval in zip(table.columns, with_intervals, strict=True):
+        header.append(name)
+        if with_interval:
+            header += [f"{name} low", f"{name} high"]
+
     sheet = io.StringIO()
     writer = csv.writer(sheet)
-    writer.writerow(header)
+    writer.writerow(map(guard_formula, header))
     for row in table.rows:
-        writer.writerow(field for cell, split in zip(row, estimates, strict=True) for field in _fields(cell, split))
+        fields = []
+        for cell, with_interval in zip(row, with_intervals, strict=True):
+            fields.append(_csv_value(cell))
+            if with_interval:
+                fields += [cell.low, cell.high] if isinstance(cell, Number) else [None, None]
+        writer.writerow(fields)
     return sheet.getvalue()
 
 
-def _fields(cell: Cell, split: bool) -> list[str | float | None]:
+def _columns(table: Table) -> list[list[Cell]]:
+    columns = []
+    for index in range(len(table.columns)):
+        columns.append([row[index] for row in table.rows])
+    return columns
+
+
+def _holds_estimates(cells: list[Cell]) -> bool:
+    return any(isinstance(cell, Number) for cell in cells)
+
+
+def _csv_value(cell: Cell) -> str | float | None:
     if isinstance(cell, Number):
-        return [cell.value, cell.low, cell.high]
-    field = _as_text(cell) if isinstance(cell, str) else cell
-    return [field, None, None] if split else [field]
-
-
-def _as_text(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
+        return cell.value
+    if not isinstance(cell, str):
+        return cell
+    if _NUMBER_WITH_PLUS.fullmatch(cell):  # a strength such as +6, which the guard would turn into text
+        return cell.removeprefix("+")
+    return guard_formula(cell)
 
 
 def table_tex(table: Table) -> str:
+    """Give the table as LaTeX, with its title and note as the caption."""
     caption = f"{table.title.rstrip('.')}. {table.note}".strip()
     alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
     lines = [
@@ -61,14 +84,18 @@ def table_tex(table: Table) -> str:
         rf"\caption{{{_tex(caption)}}}",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        " & ".join(map(_tex, table.columns)) + r" \\",
+        _tex_row(table.columns),
         r"\midrule",
-        *(" & ".join(map(_tex, row)) + r" \\" for row in table.rows),
+        *map(_tex_row, table.rows),
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _tex_row(cells: Sequence[Cell]) -> str:
+    return " & ".join(map(_tex, cells)) + r" \\"
 
 
 def _tex(cell: Cell) -> str:

@@ -10,9 +10,6 @@ import pandas as pd
 
 from voiceswitch.core.errors import VoiceswitchError
 
-# Apostrophes already in front count too, so that taking one off again restores any text.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?")
 _YES_NO = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
@@ -45,15 +42,6 @@ def as_text(value: Any) -> str:
 
 def is_blank(value: Any) -> bool:
     return not value.strip() if isinstance(value, str) else native(value) is None
-
-
-def guard_formula(text: str) -> str:
-    """An apostrophe in front of text that a spreadsheet would run."""
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
-
-
-def unguard_formula(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def label_value(cell: Any, name: str, levels: int, where: str) -> int | None:

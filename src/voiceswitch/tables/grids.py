@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.tables.cells import as_text, is_blank, unguard_formula
+from voiceswitch.core.formula_guard import unguard_formula
+from voiceswitch.tables.cells import as_text, is_blank
 from voiceswitch.tables.columns import count_known
 from voiceswitch.tables.text import MAX_LINE, lines_of, open_text, reading
 

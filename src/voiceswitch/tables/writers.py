@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.tables.cells import as_text, guard_formula, native, to_json
+from voiceswitch.core.formula_guard import guard_formula
+from voiceswitch.tables.cells import as_text, native, to_json
 
 MAX_SHEET_ROWS = 1_048_576
 MAX_CELL_CHARACTERS = 32_767
