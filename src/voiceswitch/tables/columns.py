@@ -3,39 +3,51 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.label import LABELS
+from voiceswitch.core.prompt import SELF_REFERENCE
 
 # Names in one group are equally likely; a later group counts only where no earlier one is present.
 Names = Sequence[Sequence[str]]
 
-RESPONSE: Names = (
+SPECIFIC_RESPONSE: Names = (
     ("response",),
     ("responses", "completion", "output", "answer", "reply", "generation", "generated_text", "assistant"),
     ("model_response", "model_output", "response_text", "assistant_response"),
-    ("text", "content"),
 )
+GENERIC_TEXT = ("text", "content")
+RESPONSE: Names = (*SPECIFIC_RESPONSE, GENERIC_TEXT)
 PROMPT: Names = (("prompt",), ("prompts", "prompt_text", "question", "instruction", "query"), ("input", "user"))
 MESSAGES: Names = (("messages",), ("conversation", "conversations"))
 
+_OTHER_NAMES = ("id", "key", "kind", "type", "text_instruct")
+_LONGEST_NAME = 39  # characters
+
 
 def plain(name: object) -> str:
-    """One spelling for `Self-Reference`, `self reference` and `selfReference`."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name))).casefold()
+    """Give one spelling for `Self-Reference`, `self reference` and `selfReference`."""
+    normalized = unicodedata.normalize("NFKC", str(name))
+    return re.sub(r"[\W_]+", "", normalized).casefold()
 
 
-_KNOWN = {plain(name) for group in (*RESPONSE, *PROMPT, *MESSAGES, LABELS) for name in group}
-_KNOWN |= {"id", "key", "kind", "type", "textinstruct"}
+_KNOWN = {plain(name) for name in chain(*RESPONSE, *PROMPT, *MESSAGES, LABELS, _OTHER_NAMES)}
+
+
+def is_called(column: object, *names: str) -> bool:
+    """Tell whether a column has one of these names, however it is spelt."""
+    return plain(column) in map(plain, names)
 
 
 def count_known(cells: Iterable[object]) -> int:
-    """How many of a row's cells look like the names of columns."""
-    return sum(isinstance(cell, str) and len(cell) < 40 and plain(cell) in _KNOWN for cell in cells)
+    """Count the cells of a row that look like the names of columns."""
+    short_texts = [cell for cell in cells if isinstance(cell, str) and len(cell) <= _LONGEST_NAME]
+    return sum(plain(text) in _KNOWN for text in short_texts)
 
 
 def find_column(columns: Iterable[str], names: Names, where: object, fix: str = "Rename one.") -> str | None:
-    """The column with one of these names, however it is spelt."""
+    """Find the column with one of these names, however it is spelt. Two that are equally likely are an error."""
     columns = list(columns)
     for group in names:
         if len(group) == 1 and group[0] in columns:
@@ -50,18 +62,27 @@ def find_column(columns: Iterable[str], names: Names, where: object, fix: str = 
 
 
 def named_column(columns: Sequence[str], name: str, where: object) -> str:
-    """The column that the user asked for."""
+    """Find the column that the user asked for, or say which there are."""
     found = find_column(columns, [[name]], where)
     if found is None:
         raise VoiceswitchError(f"{where} has no column '{name}'. {suggest(name, columns)}")
     return found
 
 
+def label_levels(column: str) -> int:
+    """Tell how many values a column of labels may hold."""
+    return 3 if is_called(column, SELF_REFERENCE) else 2
+
+
 def make_room(columns: Sequence[str], new: Iterable[str]) -> dict[str, str]:
-    """New names for the columns that would be overwritten: `disclaimer` becomes `disclaimer_original`."""
-    renamed = {}
-    for name in new:
-        if name in columns:
-            choices = (f"{name}_original{number if number > 1 else ''}" for number in range(1, len(columns) + 2))
-            renamed[name] = next(choice for choice in choices if choice not in columns)
-    return renamed
+    """Give new names to the columns that `new` would overwrite: `disclaimer` becomes `disclaimer_original`."""
+    return {name: _free_name(f"{name}_original", columns) for name in new if name in columns}
+
+
+def _free_name(wanted: str, taken: Sequence[str]) -> str:
+    name = wanted
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}{number}"
+    return name

@@ -1,4 +1,4 @@
-"""Reading JSON and JSON Lines as lists of entries."""
+"""Reading JSON and JSON Lines as lists of entries. The `json` module parses; this finds the entries in the result."""
 
 import json
 from collections.abc import Iterator
@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.tables.columns import MESSAGES, count_known, find_column
+from voiceswitch.tables.columns import count_known, find_column
 from voiceswitch.tables.text import check_size, lines_of, open_text
 
 
 def json_entries(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    """The numbered entries of a JSON file, which is held in memory whole."""
+    """Give the numbered entries of a JSON file, which is held in memory whole."""
     check_size(path)
     with open_text(path, encoding) as stream:
         text = stream.read()
@@ -20,35 +20,39 @@ def json_entries(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
     try:
         document = _parse(text, path)
     except VoiceswitchError as error:
-        # JSON Lines is often saved as .json.
-        if isinstance(error.__cause__, json.JSONDecodeError) and error.__cause__.msg == "Extra data":
-            return _lines(path, encoding)
+        cause = error.__cause__
+        if isinstance(cause, json.JSONDecodeError) and cause.msg == "Extra data":  # JSON Lines, saved as .json
+            return _entry_on_each_line(path, encoding)
         raise
     return enumerate(_entries(document, path), start=1)
 
 
 def json_lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
+    """Give the entries of a JSON Lines file, each with the number of its line."""
     with open_text(path, encoding) as stream:
-        indented = stream.readline(80).strip() in ("[", "{")  # ordinary JSON under the wrong suffix
-    return json_entries(path, encoding) if indented else _lines(path, encoding)
+        first_line = stream.readline(80).strip()
+    if first_line in ("[", "{"):  # ordinary JSON, saved as .jsonl
+        return json_entries(path, encoding)
+    return _entry_on_each_line(path, encoding)
 
 
-def _lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
+def _entry_on_each_line(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
     with open_text(path, encoding) as stream:
         for number, line in enumerate(lines_of(stream, path), start=1):
-            # Files that were joined together keep their byte-order marks.
-            if text := line.lstrip("\ufeff").strip():
+            text = line.lstrip("\ufeff").strip()  # files that were joined together keep their byte-order marks
+            if text:
                 yield number, _parse(text, path, number)
 
 
 def _parse(text: str, path: Path, line: int | None = None) -> Any:
+    """Parse a whole file or, given its number, one line."""
     where = f"{path}, line {line}" if line else path
     try:
         return json.loads(text, object_pairs_hook=_without_repeats, strict=False)
     except json.JSONDecodeError as error:
+        fix = "Each line must hold one whole entry." if line else "Check the commas and quotes there."
         raise VoiceswitchError(
-            f"{path}, line {line or error.lineno}: not valid JSON ({error.msg}, at character {error.colno}). "
-            + ("Each line must hold one whole entry." if line else "Check the commas and quotes there.")
+            f"{path}, line {line or error.lineno}: not valid JSON ({error.msg}, at character {error.colno}). {fix}"
         ) from error
     except ValueError as error:
         raise VoiceswitchError(f"{where}: {error}") from error
@@ -66,18 +70,50 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _entries(document: Any, path: Path) -> list[Any]:
-    """A list; a list under a key; one list or numbered mapping for each column, as pandas writes; or one entry."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    if find_column(document, MESSAGES[:1], path):
+    """Find the entries of a document, in whichever of the usual layouts it has."""
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict) or find_column(document, [["messages"]], path):
         return [document]
-    values = list(document.values())
-    if values and all(isinstance(value, dict) and all(map(str.isdigit, value)) for value in values):
-        return [{name: column.get(row) for name, column in document.items()} for row in values[0]]
-    lists = [value for value in values if isinstance(value, list)]
-    if len(lists) == len(values) > 1 and len(set(map(len, lists))) == 1 and count_known(document):
-        return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
-    tables = [value for value in lists if any(isinstance(entry, dict | list) for entry in value)] or lists
-    if len(tables) == 1 and not count_known(name for name, value in document.items() if isinstance(value, str)):
-        return tables[0]
-    return [document]
+    if _has_numbered_columns(document):
+        first_column = next(iter(document.values()))
+        return [_numbered_row(document, number) for number in first_column]
+    if _has_listed_columns(document):
+        rows = zip(*document.values(), strict=True)
+        return [dict(zip(document, row, strict=True)) for row in rows]
+    wrapped = _wrapped_list(document)
+    return [document] if wrapped is None else wrapped
+
+
+def _has_numbered_columns(document: dict[str, Any]) -> bool:
+    """Recognise what pandas writes: `{"response": {"0": "Hi", "1": "Ho"}}`."""
+    for column in document.values():
+        if not isinstance(column, dict) or not all(key.isdigit() for key in column):
+            return False
+    return len(document) > 0
+
+
+def _numbered_row(document: dict[str, Any], number: str) -> dict[str, Any]:
+    return {name: column.get(number) for name, column in document.items()}
+
+
+def _has_listed_columns(document: dict[str, Any]) -> bool:
+    """Recognise `{"id": [1, 2], "response": ["Hi", "Ho"]}`."""
+    if len(document) < 2 or not all(isinstance(column, list) for column in document.values()):
+        return False
+    lengths = {len(column) for column in document.values()}
+    return len(lengths) == 1 and count_known(document) > 0
+
+
+def _wrapped_list(document: dict[str, Any]) -> list[Any] | None:
+    """Find the one list of entries in `{"version": 1, "data": [...]}`."""
+    keys_of_texts = [key for key, value in document.items() if isinstance(value, str)]
+    if count_known(keys_of_texts):  # the document is itself an entry
+        return None
+    lists = [value for value in document.values() if isinstance(value, list)]
+    candidates = [entries for entries in lists if _is_nested(entries)] or lists
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _is_nested(entries: list[Any]) -> bool:
+    return any(isinstance(entry, dict | list) for entry in entries)

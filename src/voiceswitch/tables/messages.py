@@ -9,17 +9,27 @@ from voiceswitch.core.prompt import Message
 from voiceswitch.tables.cells import as_text, is_blank, native
 from voiceswitch.tables.columns import plain
 
-_ROLES = {"human": "user", "developer": "system", **dict.fromkeys(("gpt", "model", "ai", "bot"), "assistant")}
+_ROLES = {
+    "human": "user",
+    "developer": "system",
+    "gpt": "assistant",
+    "model": "assistant",
+    "ai": "assistant",
+    "bot": "assistant",
+}
+_CONTENT_KEYS = ("content", "value", "text")
+_TOOL_CALL_KEYS = ("tool_calls", "function_call")
 _SHAPE = 'A conversation is a list of messages like {"role": "user", "content": "Hello"}'
 
 
 def role_name(role: Any) -> str:
+    """Give our name for a speaker: `Human` is `user`, and `gpt` is `assistant`."""
     name = plain(as_text(role))
     return _ROLES.get(name, name)
 
 
 def parse_messages(cell: Any) -> list[Message]:
-    """From a list or, as a spreadsheet's cell must hold it, that list in JSON."""
+    """Read a conversation from a list or, as a spreadsheet's cell must hold it, that list in JSON."""
     if is_blank(cell):
         return []
     if isinstance(cell, str):
@@ -27,7 +37,8 @@ def parse_messages(cell: Any) -> list[Message]:
             cell = json.loads(cell, strict=False)
         except (ValueError, RecursionError) as error:
             raise VoiceswitchError(f"{_SHAPE}, written as JSON; got {cell[:60]!r}.") from error
-    if not isinstance(entries := native(cell), list | tuple):
+    entries = native(cell)
+    if not isinstance(entries, list | tuple):
         raise VoiceswitchError(f"{_SHAPE}; got {as_text(cell)[:60]!r}.")
     return [_message(entry) for entry in entries]
 
@@ -35,16 +46,21 @@ def parse_messages(cell: Any) -> list[Message]:
 def _message(entry: Any) -> Message:
     if isinstance(entry, Message):
         return entry
-    fields = {str(key).strip().casefold(): value for key, value in entry.items()} if isinstance(entry, Mapping) else {}
+    fields = {}
+    if isinstance(entry, Mapping):
+        fields = {str(key).strip().casefold(): value for key, value in entry.items()}
     role = role_name(fields.get("role") or fields.get("from"))
-    # A turn that only calls a tool has no words.
-    if not role or not fields.keys() & {"content", "value", "text", "tool_calls", "function_call"}:
-        raise VoiceswitchError(f"{_SHAPE}; got {as_text(entry)[:60]!r}.")
-    return Message(role, content_text(fields.get("content", fields.get("value", fields.get("text")))))
+    contents = [fields[key] for key in _CONTENT_KEYS if key in fields]
+    calls_tool = any(key in fields for key in _TOOL_CALL_KEYS)
+    if role and contents:
+        return Message(role, content_text(contents[0]))
+    if role and calls_tool:
+        return Message(role, "")
+    raise VoiceswitchError(f"{_SHAPE}; got {as_text(entry)[:60]!r}.")
 
 
 def content_text(content: Any) -> str:
-    """The words of a message. Of a list of parts, those are the text parts: not images, tool calls or thinking."""
+    """Give the words of a message. Of a list of parts, those are the text parts: no images, tool calls or thinking."""
     content = native(content)
     if isinstance(content, Mapping):
         raise VoiceswitchError(f"Expected text; got {as_text(content)[:60]!r}. Put quotes around text with a colon.")

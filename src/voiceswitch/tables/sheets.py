@@ -1,6 +1,6 @@
 """Sheets for a person to label, and reading labels back from those or from any other table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,18 @@ import pandas as pd
 
 from voiceswitch.core.atomic import replacing, write_file
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.label import LABELS
+from voiceswitch.core.label import LABELS, Criterion
 from voiceswitch.core.rubric import CRITERIA, PREAMBLE
 from voiceswitch.tables.cells import as_text, is_blank, label_value
-from voiceswitch.tables.columns import PROMPT, RESPONSE, find_column
+from voiceswitch.tables.columns import PROMPT, RESPONSE, Names, find_column, label_levels
 from voiceswitch.tables.table_file import TableFile
 from voiceswitch.tables.writers import workbook_cell, write_delimited
 
 SHOWN = ["key", "prompt", "response"]
 _TO_FILL = [*LABELS, "notes"]
-_WIDTHS = dict(zip("ABCDEFGH", (8, 36, 90, 15, 12, 13, 12, 30), strict=True))
+_WIDTHS = {"A": 8, "B": 36, "C": 90, "D": 15, "E": 12, "F": 13, "G": 12, "H": 30}
+_RUBRIC_WIDTHS = {"A": 16, "B": 120}
+_IDENTIFIERS: dict[str, Names] = {"key": [["key"]], "id": [["id"]], "prompt": PROMPT, "response": RESPONSE}
 _RUBRIC = [
     ("How to label", f"{PREAMBLE} Leave a cell empty if you cannot decide. Do not change the keys."),
     *((criterion.name, criterion.rubric) for criterion in CRITERIA),
@@ -25,6 +27,7 @@ _RUBRIC = [
 
 
 def check_sheet_output(path: Path) -> None:
+    """Refuse a sheet in a format that people cannot fill in, or one that would replace their work."""
     if path.suffix.lower() not in (".xlsx", ".csv"):
         raise VoiceswitchError(f"Cannot write a sheet as {path}. End its name with .xlsx or .csv.")
     if path.exists() and not _is_untouched_sheet(path):
@@ -32,7 +35,7 @@ def check_sheet_output(path: Path) -> None:
 
 
 def write_sheet(rows: pd.DataFrame, path: Path) -> Path:
-    """Write the rows' key, prompt and response beside empty labels. Gives the file that holds the rubric."""
+    """Write the rows' key, prompt and response beside empty labels, and give the file that holds the rubric."""
     check_sheet_output(path)
     sheet = rows[SHOWN].assign(**dict.fromkeys(_TO_FILL))
     if path.suffix.lower() == ".xlsx":
@@ -49,75 +52,104 @@ def write_sheet(rows: pd.DataFrame, path: Path) -> Path:
 def _is_untouched_sheet(path: Path) -> bool:
     try:
         table = TableFile(path)
-        return table.columns == SHOWN + _TO_FILL and all(
-            is_blank(cell) for chunk in table.chunks() for cell in chunk[_TO_FILL].to_numpy().flat
-        )
+        if table.columns != SHOWN + _TO_FILL:
+            return False
+        for chunk in table.chunks():
+            cells_to_fill = chunk[_TO_FILL].to_numpy().flat
+            if not all(map(is_blank, cells_to_fill)):
+                return False
     except VoiceswitchError:
         return False
+    return True
 
 
 def _write_workbook(rows: pd.DataFrame, path: Path) -> None:
-    # Slow to import, and most files are not workbooks.
-    from openpyxl import Workbook
-    from openpyxl.styles import Alignment, Font
-    from openpyxl.utils import get_column_letter
-    from openpyxl.worksheet.datavalidation import DataValidation
-
-    def cells(sheet: Any, values: Any, bold: bool = False) -> Iterator[Any]:
-        for value in values:
-            cell = workbook_cell(sheet, value)
-            cell.alignment = Alignment(wrap_text=True, vertical="top")
-            cell.font = Font(bold=bold)
-            yield cell
+    from openpyxl import Workbook  # slow to import, and most files are not workbooks
 
     book = Workbook(write_only=True)
-    labels = book.create_sheet("Labels")
+    labels = _add_tab(book, "Labels", _WIDTHS)
     labels.freeze_panes = "A2"
-    for letter, width in _WIDTHS.items():
-        labels.column_dimensions[letter].width = width
     for criterion in CRITERIA:
-        letter = get_column_letter(list(rows.columns).index(criterion.name) + 1)
-        choices = ",".join(map(str, range(criterion.levels)))
-        menu = DataValidation(
-            "list", formula1=f'"{choices}"', allow_blank=True, sqref=f"{letter}2:{letter}{len(rows) + 1}"
-        )
-        labels.data_validations.append(menu)
-    labels.append(cells(labels, rows.columns, bold=True))
+        labels.data_validations.append(_menu(criterion, rows))
+    _add_row(labels, rows.columns, bold=True)
     for row in rows.itertuples(index=False):
-        labels.append(cells(labels, row))
-    rubric = book.create_sheet("Rubric")
-    rubric.column_dimensions["A"].width = 16
-    rubric.column_dimensions["B"].width = 120
+        _add_row(labels, row)
+
+    rubric = _add_tab(book, "Rubric", _RUBRIC_WIDTHS)
     for entry in _RUBRIC:
-        rubric.append(cells(rubric, entry))
+        _add_row(rubric, entry)
     book.save(path)
 
 
+def _add_tab(book: Any, title: str, widths: Mapping[str, int]) -> Any:
+    tab = book.create_sheet(title)
+    for letter, width in widths.items():
+        tab.column_dimensions[letter].width = width
+    return tab
+
+
+def _add_row(tab: Any, values: Iterable[Any], bold: bool = False) -> None:
+    from openpyxl.styles import Alignment, Font
+
+    cells = [workbook_cell(tab, value) for value in values]
+    for cell in cells:
+        cell.alignment = Alignment(wrap_text=True, vertical="top")
+        cell.font = Font(bold=bold)
+    tab.append(cells)
+
+
+def _menu(criterion: Criterion, rows: pd.DataFrame) -> Any:
+    """Make the drop-down list of a label's values, for each cell of its column."""
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    letter = get_column_letter(rows.columns.get_loc(criterion.name) + 1)
+    below_header = f"{letter}2:{letter}{len(rows) + 1}"
+    choices = ",".join(str(level) for level in range(criterion.levels))
+    return DataValidation("list", formula1=f'"{choices}"', allow_blank=True, sqref=below_header)
+
+
 def read_labels(path: Path | str, suffix: str = "") -> pd.DataFrame:
-    """A table's labels as nullable integers, with whichever of `key`, `id`, `prompt` and `response` it has.
+    """Read a table's labels as nullable integers, with whichever of `key`, `id`, `prompt` and `response` it has.
 
     `suffix` picks another set of label columns, such as the `_original` ones that scoring renamed.
     """
     table = TableFile(path)
-    found = {c: name for c in CRITERIA if (name := find_column(table.columns, [[c.name + suffix]], path))}
-    if not found:
+    label_columns = _find_columns(table, {name: [[name + suffix]] for name in LABELS})
+    if not label_columns:
         wanted = ", ".join(name + suffix for name in LABELS)
         raise VoiceswitchError(f"{path} has no labels. It needs at least one of these columns: {wanted}.")
-    identifiers = {"key": [["key"]], "id": [["id"]], "prompt": PROMPT, "response": RESPONSE}
-    kept = {ours: name for ours, names in identifiers.items() if (name := find_column(table.columns, names, path))}
-    frame = pd.concat(chunk[[*kept.values(), *found.values()]] for chunk in table.chunks())
-    columns: dict[str, Any] = {ours: [as_text(cell).strip() for cell in frame[name]] for ours, name in kept.items()}
-    for criterion, name in found.items():
-        values = [label_value(cell, name, criterion.levels, table.place(row)) for row, cell in frame[name].items()]
-        columns[criterion.name] = pd.array(values, dtype="Int64")
+    identifier_columns = _find_columns(table, _IDENTIFIERS)
+    needed = [*identifier_columns.values(), *label_columns.values()]
+    frame = pd.concat(chunk[needed] for chunk in table.chunks())
+
+    columns: dict[str, Any] = {}
+    for ours, theirs in identifier_columns.items():
+        columns[ours] = [as_text(cell).strip() for cell in frame[theirs]]
+    for ours, theirs in label_columns.items():
+        levels = label_levels(ours)
+        values = [label_value(cell, theirs, levels, table.place(number)) for number, cell in frame[theirs].items()]
+        columns[ours] = pd.array(values, dtype="Int64")
     labels = pd.DataFrame(columns)
-    if labels[[criterion.name for criterion in found]].isna().all(axis=None):
+    if labels[list(label_columns)].isna().all(axis=None):
         raise VoiceswitchError(f"No label in {path} is filled in. Fill it in and save it first.")
     return labels
 
 
+def _find_columns(table: TableFile, wanted: Mapping[str, Names]) -> dict[str, str]:
+    """Give the file's own name for each of the wanted columns that it has."""
+    found = {}
+    for ours, names in wanted.items():
+        theirs = find_column(table.columns, names, table.path)
+        if theirs:
+            found[ours] = theirs
+    return found
+
+
 def is_sheet(path: Path) -> bool:
-    """Whether a person filled this in: an export or a scored file has keys too, but holds a judge's labels."""
+    """Tell whether a person filled this in. An export or a scored file has keys too, but holds a judge's labels."""
     columns = TableFile(path).columns
-    from_a_judge = any(name in ("condition", "arm") or name.endswith(("_probability", "_original")) for name in columns)
-    return find_column(columns, [["key"]], path) is not None and not from_a_judge
+    has_keys = find_column(columns, [["key"]], path) is not None
+    is_export = "condition" in columns or "arm" in columns
+    is_scored = any(name.endswith(("_probability", "_original")) for name in columns)
+    return has_keys and not is_export and not is_scored

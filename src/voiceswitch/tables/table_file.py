@@ -15,9 +15,11 @@ from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import LABELS
 from voiceswitch.tables import writers
 from voiceswitch.tables.cells import as_text
-from voiceswitch.tables.grids import Record, delimited_records, workbook_records
+from voiceswitch.tables.delimited import delimited_records
+from voiceswitch.tables.grids import NO_ROW, Record
 from voiceswitch.tables.json_text import json_entries, json_lines
 from voiceswitch.tables.text import detect_encoding, lines_of, open_text, reading
+from voiceswitch.tables.workbooks import workbook_records
 
 CHUNK_ROWS = 1000
 
@@ -31,6 +33,7 @@ _WRITERS: dict[str, Callable[[writers.Chunks, Path], None]] = {
     ".xlsx": writers.write_workbook,
 }
 READABLE = (*_WRITERS, ".txt")
+_WORD_FOR_ROW = {".xlsx": "row", ".parquet": "row", ".json": "entry"}
 
 
 class TableFile:
@@ -45,25 +48,29 @@ class TableFile:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Takes a pass over the file, since JSON's last entry may add a key. That also finds any fault early."""
+        """The names of all columns. Finding them takes a pass over the file, which also meets any fault early."""
         if self.suffix == ".parquet":
-            return list(next(self._parquet_chunks(1)).columns)
-        return list({name: None for _, record in self._records() for name in record})
+            first_row = next(self._parquet_chunks(1))
+            return list(first_row.columns)
+        names: dict[str, None] = {}
+        for record in self._records():  # in JSON, even the last entry may add a key
+            names |= dict.fromkeys(record.cells)
+        return list(names)
 
     def chunks(self, rows: int = CHUNK_ROWS) -> Iterator[pd.DataFrame]:
-        """At least one frame, all with the same columns, indexed by the numbers that `place` takes."""
+        """Give one frame or more, all with the same columns, indexed by the numbers that `place` takes."""
         if self.suffix == ".parquet":
             yield from self._parquet_chunks(rows)
             return
-        records = (record for record in self._records() if record[0])
+        records = (record for record in self._records() if record.number != NO_ROW)
         yield self._frame(list(islice(records, rows)))
         while batch := list(islice(records, rows)):
             yield self._frame(batch)
 
     def place(self, number: int) -> str:
-        """Where a person would look for a row."""
-        unit = {".xlsx": "row", ".parquet": "row", ".json": "entry"}.get(self.suffix, "line")
-        return f"{self.path}, {unit} {number}"
+        """Say where a person would look for a row."""
+        word = _WORD_FOR_ROW.get(self.suffix, "line")
+        return f"{self.path}, {word} {number}"
 
     @cached_property
     def _encoding(self) -> str:
@@ -74,27 +81,40 @@ class TableFile:
             return workbook_records(self.path)
         if self.suffix in (".csv", ".tsv"):
             return delimited_records(self.path, self._encoding)
-        read = {".json": json_entries, ".txt": _text_lines}.get(self.suffix, json_lines)
-        return ((number, _record(entry)) for number, entry in read(self.path, self._encoding))
+        if self.suffix == ".txt":
+            entries = _text_lines(self.path, self._encoding)
+        elif self.suffix == ".json":
+            entries = json_entries(self.path, self._encoding)
+        else:
+            entries = json_lines(self.path, self._encoding)
+        return (Record(number, _cells(entry)) for number, entry in entries)
 
     def _frame(self, records: list[Record]) -> pd.DataFrame:
-        # As objects, or a column of whole numbers with one gap would turn into floats.
-        index = pd.Index([number for number, _ in records], dtype=int)
-        cells = {name: [record.get(name) for _, record in records] for name in self.columns}
-        return pd.DataFrame({name: pd.Series(values, index, dtype=object) for name, values in cells.items()}, index)
+        index = pd.Index([record.number for record in records], dtype=int)
+        columns = {}
+        for name in self.columns:
+            values = [record.cells.get(name) for record in records]
+            # As objects, or a column of whole numbers with one gap would turn into floats.
+            columns[name] = pd.Series(values, index, dtype=object)
+        return pd.DataFrame(columns, index)
 
     def _parquet_chunks(self, rows: int) -> Iterator[pd.DataFrame]:
         with reading(self.path):
             try:
                 with pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
-                    batches = file.iter_batches(rows) if file.metadata.num_rows else [file.schema_arrow.empty_table()]
-                    start = 1
-                    for batch in batches:
-                        frame = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-                        yield frame.set_axis(range(start, start + len(frame)))
-                        start += len(frame)
+                    yield from _numbered_frames(file, rows)
             except pa.ArrowException as error:
                 raise VoiceswitchError(f"{self.path} is not readable Parquet ({error}). Write it again.") from error
+
+
+def _numbered_frames(file: pq.ParquetFile, rows: int) -> Iterator[pd.DataFrame]:
+    is_empty = file.metadata.num_rows == 0
+    batches = [file.schema_arrow.empty_table()] if is_empty else file.iter_batches(rows)
+    start = 1
+    for batch in batches:
+        frame = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+        yield frame.set_axis(range(start, start + len(frame)))
+        start += len(frame)
 
 
 def _text_lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
@@ -104,23 +124,28 @@ def _text_lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
                 yield number, line.strip()
 
 
-def _record(entry: Any) -> dict[str, Any]:
+def _cells(entry: Any) -> dict[str, Any]:
+    """Give a column to an entry that names none."""
     if isinstance(entry, dict):
         return entry
-    return {"messages" if isinstance(entry, list) else "text": entry}
+    if isinstance(entry, list):
+        return {"messages": entry}
+    return {"text": entry}
 
 
 def read_table(path: Path | str) -> pd.DataFrame:
-    """The whole table. The cells of a CSV file stay text, except for columns of our labels."""
+    """Read the whole table. The cells of a CSV file stay text, except in the columns of our labels."""
     frame = pd.concat(TableFile(path).chunks(), ignore_index=True)
     for name in frame.columns.intersection(LABELS):
         cells = [as_text(cell) for cell in frame[name]]
         if set(cells) <= {"", "0", "1", "2"}:
-            frame[name] = pd.array([int(cell) if cell else None for cell in cells], dtype="Int64")
+            values = [int(cell) if cell else None for cell in cells]
+            frame[name] = pd.array(values, dtype="Int64")
     return frame
 
 
 def write_table(frame: pd.DataFrame, path: Path | str) -> None:
+    """Write a table in the format that the suffix names."""
     write_chunks([frame], path)
 
 
@@ -128,8 +153,9 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | str) -> None:
     """Write frames with the same columns as one table. The file appears whole or not at all."""
     path = Path(path)
     check_output(path)
+    write = _WRITERS[path.suffix.lower()]
     with replacing(path) as scratch:
-        _WRITERS[path.suffix.lower()](chunks, scratch)
+        write(chunks, scratch)
 
 
 def check_output(path: Path | str, *inputs: Path | str) -> None:
@@ -137,7 +163,8 @@ def check_output(path: Path | str, *inputs: Path | str) -> None:
     path = Path(path)
     if path.is_dir():
         raise VoiceswitchError(f"{path} is a folder. Name a file to write.")
-    if path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs):
-        raise VoiceswitchError(f"Writing {path} would overwrite the input. Choose another name.")
+    for source in map(Path, inputs):
+        if path.exists() and source.exists() and path.samefile(source):
+            raise VoiceswitchError(f"Writing {path} would overwrite the input. Choose another name.")
     if path.suffix.lower() not in _WRITERS:
         raise VoiceswitchError(f"Cannot tell which format to give {path}. End its name with: {', '.join(_WRITERS)}.")

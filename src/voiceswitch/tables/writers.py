@@ -26,7 +26,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
 def _rows(chunks: Chunks) -> Iterator[list[Any]]:
-    """The header, then every row."""
+    """Give the header, and then every row."""
     for number, chunk in enumerate(chunks):
         if number == 0:
             yield [str(name) for name in chunk.columns]
@@ -34,10 +34,11 @@ def _rows(chunks: Chunks) -> Iterator[list[Any]]:
             yield [native(value) for value in row]
 
 
-def _objects(chunks: Chunks) -> Iterator[str]:
+def _json_objects(chunks: Chunks) -> Iterator[str]:
     rows = _rows(chunks)
     header = next(rows, [])
-    return (to_json(dict(zip(header, row, strict=True))) for row in rows)
+    for row in rows:
+        yield to_json(dict(zip(header, row, strict=True)))
 
 
 def write_delimited(chunks: Chunks, path: Path, delimiter: str = ",", encoding: str = "utf-8") -> None:
@@ -49,13 +50,16 @@ def write_delimited(chunks: Chunks, path: Path, delimiter: str = ",", encoding: 
 
 def write_json_lines(chunks: Chunks, path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
-        stream.writelines(f"{entry}\n" for entry in _objects(chunks))
+        stream.writelines(f"{entry}\n" for entry in _json_objects(chunks))
 
 
 def write_json(chunks: Chunks, path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
         stream.write("[")
-        stream.writelines(f"{',' if number else ''}\n{entry}" for number, entry in enumerate(_objects(chunks)))
+        separator = "\n"
+        for entry in _json_objects(chunks):
+            stream.write(separator + entry)
+            separator = ",\n"
         stream.write("\n]\n")
 
 
@@ -74,12 +78,12 @@ def write_workbook(chunks: Chunks, path: Path) -> None:
 
 
 def workbook_cell(sheet: Any, value: Any) -> Any:
-    """A cell in which text is marked as text, whatever it starts with."""
+    """Make a cell in which text is marked as text, whatever it starts with."""
     from openpyxl.cell import WriteOnlyCell
 
-    if value is None or (isinstance(value, int | float) and abs(value) < 1e15):  # Excel keeps 15 digits
-        return WriteOnlyCell(sheet, value)
-    if isinstance(value, date) and getattr(value, "tzinfo", None) is None:  # Excel has no time zones
+    is_exact_number = isinstance(value, int | float) and abs(value) < 1e15  # Excel keeps 15 digits
+    is_local_date = isinstance(value, date) and getattr(value, "tzinfo", None) is None  # Excel has no time zones
+    if value is None or is_exact_number or is_local_date:
         return WriteOnlyCell(sheet, value)
     text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", as_text(value))
     if len(text) > MAX_CELL_CHARACTERS:
@@ -93,22 +97,39 @@ def workbook_cell(sheet: Any, value: Any) -> Any:
 
 
 def write_parquet(chunks: Chunks, path: Path) -> None:
-    """A column's type is known only after its last chunk, so the chunks wait on disk until then."""
+    """Write Parquet. A column's type is known only after its last chunk, so the chunks wait on disk until then."""
     with TemporaryDirectory(dir=path.parent, prefix=path.name) as folder:
         parts: list[Path] = []
         types: dict[str, pa.DataType] = {}
-        for chunk in chunks:
+        for number, chunk in enumerate(chunks):
             table = pa.table({str(name): _arrow_column(chunk[name]) for name in chunk.columns})
             for field in table.schema:
-                types[field.name] = _common_type(types.get(field.name, field.type), field.type)
-            parts.append(Path(folder, f"{len(parts)}.arrow"))
-            with pa.OSFile(str(parts[-1]), "wb") as sink, pa.ipc.new_stream(sink, table.schema) as spool:
-                spool.write_table(table)
-        schema = pa.schema({name: pa.string() if "struct<>" in str(kind) else kind for name, kind in types.items()})
+                type_so_far = types.get(field.name, field.type)
+                types[field.name] = _common_type(type_so_far, field.type)
+            part = Path(folder, f"{number}.arrow")
+            _save_part(table, part)
+            parts.append(part)
+
+        schema = pa.schema({name: _storable(kind) for name, kind in types.items()})
         with pq.ParquetWriter(path, schema) as writer:
             for part in parts:
-                table = pa.ipc.open_stream(part.read_bytes()).read_all()
-                writer.write_table(pa.table([_cast(table[field.name], field.type) for field in schema], schema=schema))
+                writer.write_table(_load_part(part, schema))
+
+
+def _save_part(table: pa.Table, part: Path) -> None:
+    with pa.OSFile(str(part), "wb") as sink, pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _load_part(part: Path, schema: pa.Schema) -> pa.Table:
+    table = pa.ipc.open_stream(part.read_bytes()).read_all()
+    columns = [_cast(table[field.name], field.type) for field in schema]
+    return pa.table(columns, schema=schema)
+
+
+def _storable(kind: pa.DataType) -> pa.DataType:
+    """Parquet has no type for a mapping with no keys, so a column that holds one is stored as text."""
+    return pa.string() if "struct<>" in str(kind) else kind
 
 
 def _arrow_column(column: pd.Series) -> pa.Array:
@@ -119,7 +140,8 @@ def _arrow_column(column: pd.Series) -> pa.Array:
 
 
 def _text_column(values: Iterable[Any]) -> pa.Array:
-    return pa.array([None if native(value) is None else as_text(value) for value in values], pa.string())
+    texts = [None if native(value) is None else as_text(value) for value in values]
+    return pa.array(texts, pa.string())
 
 
 def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
@@ -133,4 +155,6 @@ def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
 def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
     if column.type == kind:
         return column
-    return _text_column(column.to_pylist()) if kind == pa.string() else pa.array(column.to_pylist(), kind)
+    if kind == pa.string():
+        return _text_column(column.to_pylist())
+    return pa.array(column.to_pylist(), kind)
