@@ -2,12 +2,13 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.label import LABELS, Label, Verdict
-from voiceswitch.labelling import scoring
+from voiceswitch.labelling import scoring, tally
 from voiceswitch.labelling.scoring import score, score_file
 from voiceswitch.store.label_cache import open_label_cache
 from voiceswitch.tables.table_file import read_table, write_table
@@ -99,6 +100,38 @@ def test_rates_are_means_over_prompts_across_chunks(tmp_path):
     assert first[:4] == ["a", 1201, 1201, 2]
     assert first[5].low < first[5].value == 0.5 < first[5].high
     assert second == ["b", 1, 0, 0, None, None, None, None]
+
+
+@pytest.fixture
+def samples(monkeypatch):
+    """What each rate was computed from."""
+    given, rate = [], tally.rate
+
+    def recording(sample, top):
+        given.append(sample)
+        return rate(sample, top)
+
+    monkeypatch.setattr(tally, "rate", recording)
+    return given
+
+
+def test_prompts_with_empty_or_unjudged_replies_count_as_asked(tmp_path, samples):
+    (tmp_path / "in.csv").write_text("prompt,response\nP,cannot\nP,\nQ,can\nR,\nS,slow\nT, \n")
+    scored = score_file(tmp_path / "in.csv", tmp_path / "out.csv", WordJudge(fail_on="slow"))
+    disclaimer = samples[LABELS.index("disclaimer")]
+    np.testing.assert_array_equal(disclaimer.values, [1, np.nan, 0, np.nan, np.nan, np.nan])
+    assert list(pd.factorize(disclaimer.prompts)[0]) == [0, 0, 1, 2, 3, 4]
+    assert (scored.empty, scored.unjudged) == (3, 1)
+    assert scored.rates.rows[0][:4] == ["all", 6, 2, 2]
+    assert scored.rates.rows[0][5].value == 0.5
+
+
+def test_other_speakers_messages_are_not_empty_replies(tmp_path, samples):
+    (tmp_path / "in.csv").write_text("role,content\nsystem,Be brief.\nuser,P\nassistant,cannot\nuser,Q\nassistant,\n")
+    score_file(tmp_path / "in.csv", tmp_path / "out.csv", WordJudge())
+    disclaimer = samples[LABELS.index("disclaimer")]
+    np.testing.assert_array_equal(disclaimer.values, [1, np.nan])
+    assert len(set(disclaimer.prompts)) == 2
 
 
 def test_only_failed_verdicts_are_asked_for_again(source, tmp_path):

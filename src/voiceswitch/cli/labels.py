@@ -24,7 +24,7 @@ def score(
     """Label the responses in a table, or each assistant turn of chat logs."""
     from voiceswitch.labelling.scoring import score_file
 
-    scored = score_file(
+    summary = score_file(
         file,
         out,
         judge,
@@ -36,17 +36,17 @@ def score(
         confirm=confirm_spending(yes),
         progress=progress_bar,
     )
-    if scored.unjudged:
-        reasons = "; ".join(list(scored.failures)[:3])
-        warn(f"{scored.unjudged:,} rows have no labels ({reasons}). The same command asks again for those alone.")
+    if summary.unjudged:
+        reasons = "; ".join(list(summary.failures)[:3])
+        warn(f"{summary.unjudged:,} rows have no labels ({reasons}). The same command asks again for those alone.")
     if as_json:
-        show_json({"out": str(out), **vars(scored), "rates": scored.rates.model_dump()})
+        show_json({"out": str(out), **vars(summary), "rates": summary.rates.model_dump()})
         return
-    labelled = scored.rows - scored.empty - scored.unjudged
-    say(f"Wrote {out}: {scored.rows:,} rows from '{scored.column}', {labelled:,} labelled, {scored.empty:,} empty.")
-    for old, new in scored.renamed.items():
+    labelled = summary.rows - summary.empty - summary.unjudged
+    say(f"Wrote {out}: {summary.rows:,} rows from '{summary.column}', {labelled:,} labelled, {summary.empty:,} empty.")
+    for old, new in summary.renamed.items():
         say(f"The input's '{old}' is now '{new}'.")
-    show_table(scored.rates)
+    show_table(summary.rates)
 
 
 def label(
@@ -65,7 +65,8 @@ def label(
     if as_json:
         show_json({"out": str(out), "rows": written, "rubric": str(rubric)})
         return
-    say(f"Wrote {written:,} responses to {out}. The rubric is in {'its second tab' if rubric == out else rubric}.")
+    rubric_place = "its second tab" if rubric == out else rubric
+    say(f"Wrote {written:,} responses to {out}. The rubric is in {rubric_place}.")
     say(f"Fill in the labels, then: voiceswitch agreement {run} {out}")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from voiceswitch.tables.table_file import TableFile, check_output, write_table
 
 
 def make_sheet(run: Path, out: Path, size: int, seed: int) -> tuple[int, Path]:
-    """Write a blind sample of a run. Gives its size and the file that holds the rubric."""
+    """Write a blind sample of a run, and give its size and the file that holds the rubric."""
     check_sheet_output(out)
     refuse_reports_place(out)
     sample = stratified_sample(open_run(run).responses, size, seed)
@@ -29,29 +30,49 @@ def make_sheet(run: Path, out: Path, size: int, seed: int) -> tuple[int, Path]:
 
 
 def stratified_sample(responses: pd.DataFrame, size: int, seed: int) -> pd.DataFrame:
-    """Shuffled, distinct, non-empty responses: equal shares by the judge's verdict, and within each by condition.
+    """Draw distinct, non-empty responses in equal shares by the judge's labels, and within each by condition.
 
     A simple random sample of 87 would hold too few of the rarer labels to check them.
     """
-    rows = responses[responses["response"].fillna("").str.strip() != ""]
-    # Digests in place of a generator: the same run gives the same sheet with any NumPy, in any order of rows.
-    rows = rows.iloc[np.argsort([digest(seed, "draw", key) for key in rows["key"]])]
+    has_text = responses["response"].fillna("").str.strip() != ""
+    rows = _shuffled(responses[has_text], seed, "draw")
     rows = rows.drop_duplicates(["prompt", "response"]).reset_index(drop=True)
-    verdict = pd.Series("neither", index=rows.index)
+
+    stratum = pd.Series("neither", index=rows.index)
     for name in (*VOICES, "degenerate"):
-        verdict[rows[name].eq(1).fillna(False).astype(bool)] = name
-    turn_in_condition = rows.groupby([verdict, "pair", "condition"], dropna=False).cumcount()
-    turn = turn_in_condition.groupby(verdict).rank(method="first")
-    chosen = rows.loc[turn.sort_values(kind="stable").index[:size]]
-    return chosen.iloc[np.argsort([digest(seed, "order", key) for key in chosen["key"]])]
+        has_label = rows[name].eq(1).fillna(False).astype(bool)
+        stratum[has_label] = name
+
+    # The conditions take turns within a stratum, and the strata take turns within the sample.
+    turn_in_condition = rows.groupby([stratum, "pair", "condition"], dropna=False).cumcount()
+    turn_in_stratum = turn_in_condition.groupby(stratum).rank(method="first")
+    chosen = turn_in_stratum.sort_values(kind="stable").index[:size]
+    return _shuffled(rows.loc[chosen], seed, "order")
+
+
+def _shuffled(rows: pd.DataFrame, seed: int, purpose: str) -> pd.DataFrame:
+    # Digests in place of a generator: the same run gives the same sheet with any NumPy, in any order of rows.
+    digests = [digest(seed, purpose, key) for key in rows["key"]]
+    return rows.iloc[np.argsort(digests)]
 
 
 @dataclass(frozen=True)
 class _Source:
+    """One set of labels: a file's, or those of one judge of a run."""
+
     name: str
     rows: pd.DataFrame  # labels, and whichever of key, id, prompt and response are known
     path: Path
     run: Run | None = None
+
+
+class _Matched(NamedTuple):
+    """The responses that two sources share, on one index."""
+
+    first_labels: pd.DataFrame
+    second_labels: pd.DataFrame
+    texts: pd.DataFrame
+    matched_by: str
 
 
 def check_agreement(a: str, b: str | None = None, judge: str | None = None, out: Path | None = None) -> list[Finding]:
@@ -59,36 +80,54 @@ def check_agreement(a: str, b: str | None = None, judge: str | None = None, out:
 
     `judge` stands for a run in place of its current one. `out` gets every disagreement.
     """
+    inputs = [name for name in (a, b) if name]
     if out:
-        check_output(out, *filter(None, (a, b)))
+        check_output(out, *inputs)
         refuse_reports_place(out)
-    for name in filter(None, (a, b)):
-        if Path(name).is_file():
-            refuse_reports_place(Path(name))
-    findings, differing = [], []
+    for path in map(Path, inputs):
+        if path.is_file():
+            refuse_reports_place(path)
+
+    findings = []
+    differing = []
     for first, second in _pairs(a, b, judge):
-        left, right, texts, matched_by = _line_up(first, second)
-        names = _names(first, second)
-        finding = compare(left, right, *names, texts)
+        matched = _line_up(first, second)
+        names = _distinct_names(first, second)
+        finding = compare(matched.first_labels, matched.second_labels, *names, matched.texts)
         if not finding.tables:
             raise VoiceswitchError(f"{finding.warnings[0]} Compare labels of the same responses.")
-        finding.summary.insert(0, f"{len(texts):,} responses were matched by {matched_by}.")
-        for source, other, labels in ((first, second, right), (second, first, left)):
-            if other.run is None and (strays := len(other.rows) - len(texts)):
-                finding.warnings.append(
-                    f"{strays:,} of the {len(other.rows):,} rows of {other.path} match nothing in {source.path}."
-                )
-            if source.run and other.run is None and matched_by == "key" and is_sheet(other.path):
-                record_labels(source.path, other.name, labels.reindex(columns=LABELS).astype("Int64"))
-                finding.summary.append(f"These labels are now on record in {source.path} as {other.name}.")
+        finding.summary.insert(0, f"{len(matched.texts):,} responses were matched by {matched.matched_by}.")
+        finding.warnings += _unmatched_rows(second, first, matched)
+        finding.warnings += _unmatched_rows(first, second, matched)
+        if matched.matched_by == "key":
+            finding.summary += _record_if_sheet(second, first, matched.second_labels)
+            finding.summary += _record_if_sheet(first, second, matched.first_labels)
         findings.append(finding)
-        differing.append(disagreements(left, right, *names, texts))
+        rows = disagreements(matched.first_labels, matched.second_labels, *names, matched.texts)
+        differing.append(rows.convert_dtypes())
     if out:
-        write_table(pd.concat([rows.convert_dtypes() for rows in differing]), out)
+        write_table(pd.concat(differing), out)
     return findings
 
 
+def _unmatched_rows(source: _Source, other: _Source, matched: _Matched) -> list[str]:
+    """Warn of a file's rows that the other source lacks. A run is expected to hold more than its sample."""
+    unmatched = len(source.rows) - len(matched.texts)
+    if source.run or not unmatched:
+        return []
+    return [f"{unmatched:,} of the {len(source.rows):,} rows of {source.path} match nothing in {other.path}."]
+
+
+def _record_if_sheet(source: _Source, other: _Source, labels: pd.DataFrame) -> list[str]:
+    """Where `source` is a person's sheet and `other` is a run, store the labels in the run and say so."""
+    if source.run or not other.run or not is_sheet(source.path):
+        return []
+    record_labels(other.path, source.name, labels.reindex(columns=LABELS).astype("Int64"))
+    return [f"These labels are now on record in {other.path} as {source.name}."]
+
+
 def _pairs(a: str, b: str | None, judge: str | None) -> list[tuple[_Source, _Source]]:
+    """Work out from the arguments which sets of labels are to be compared."""
     first = _source(Path(a), judge)
     if first.run and b is None:
         others = [name for name in first.run.judges if name != first.name]
@@ -99,12 +138,7 @@ def _pairs(a: str, b: str | None, judge: str | None) -> list[tuple[_Source, _Sou
             )
         return [(first, _judge_of(first.run, first.path, name)) for name in others]
     if b is None:
-        if not any(f"{name}_original" in TableFile(a).columns for name in LABELS):
-            raise VoiceswitchError(f"{a} has one set of labels. Name a second file or a run to compare it with.")
-        # Both sets are in the same rows, whatever other columns the file has.
-        numbers = [str(number + 1) for number in first.rows.index]
-        current = _Source(first.name, first.rows.assign(key=numbers), first.path)
-        return [(current, _Source("original", read_labels(a, "_original").assign(key=numbers), first.path))]
+        return [_current_and_original(first)]
     if first.run and b in first.run.judges:
         return [(first, _judge_of(first.run, first.path, b))]
     if first.run and not Path(b).exists():
@@ -115,10 +149,24 @@ def _pairs(a: str, b: str | None, judge: str | None) -> list[tuple[_Source, _Sou
     return [(first, second)]
 
 
+def _current_and_original(scored: _Source) -> tuple[_Source, _Source]:
+    """Pair a scored file's labels with those that it had before, which scoring renamed."""
+    path = scored.path
+    columns = TableFile(path).columns
+    if not any(f"{name}_original" in columns for name in LABELS):
+        raise VoiceswitchError(f"{path} has one set of labels. Name a second file or a run to compare it with.")
+    # Both sets are in the same rows, whatever other columns the file has.
+    row_numbers = [str(position + 1) for position in scored.rows.index]
+    current = scored.rows.assign(key=row_numbers)
+    original = read_labels(path, "_original").assign(key=row_numbers)
+    return _Source(scored.name, current, path), _Source("original", original, path)
+
+
 def _source(path: Path, judge: str | None) -> _Source:
     if not path.is_dir():
         labels = read_labels(path)
-        return _Source(f"person:{path.stem}" if is_sheet(path) else path.name, labels, path)
+        name = f"person:{path.stem}" if is_sheet(path) else path.name
+        return _Source(name, labels, path)
     run = open_run(path)
     return _judge_of(run, path, judge or run.judges[0])
 
@@ -126,33 +174,40 @@ def _source(path: Path, judge: str | None) -> _Source:
 def _judge_of(run: Run, path: Path, judge: str) -> _Source:
     if judge not in run.judges:
         raise VoiceswitchError(f"{path} has no labels by '{judge}'. {suggest(judge, run.judges)}")
-    if run.labels(judge).empty:
+    labels = run.labels(judge)
+    if labels.empty:
         raise VoiceswitchError(f"{path} has no labels by {judge} yet. Finish the run first.")
     # A response that two arms share is in the export twice.
     responses = run.responses[["key", "prompt", "response"]].drop_duplicates("key")
-    return _Source(judge, responses.join(run.labels(judge).reindex(columns=LABELS), on="key"), path, run)
+    rows = responses.join(labels.reindex(columns=LABELS), on="key")
+    return _Source(judge, rows, path, run)
 
 
-def _names(first: _Source, second: _Source) -> tuple[str, str]:
+def _distinct_names(first: _Source, second: _Source) -> tuple[str, str]:
     if first.name != second.name:
         return first.name, second.name
     return f"{first.name} (A)", f"{second.name} (B)"
 
 
-def _line_up(first: _Source, second: _Source) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, str]:
-    """Both sets of labels and the texts, on one index of the responses that they share, and what matched them."""
-    shared = set(first.rows) & set(second.rows)
-    words = [name for name in ("prompt", "response") if name in shared] if "response" in shared else []
-    for matched_by, columns in (("key", ["key"]), ("their text", words), ("id", ["id"])):
-        if not columns or not shared.issuperset(columns):
+def _line_up(first: _Source, second: _Source) -> _Matched:
+    """Match the rows of two sources by the first of their key, their text and their id that works."""
+    shared = set(first.rows.columns) & set(second.rows.columns)
+    text_columns = ["prompt", "response"] if "prompt" in shared else ["response"]
+    ways = {"key": ["key"], "their text": text_columns, "id": ["id"]}
+    for matched_by, columns in ways.items():
+        if not shared.issuperset(columns):
             continue
-        left, right = _indexed(first, columns), _indexed(second, columns)
+        left = _indexed(first, columns)
+        right = _indexed(second, columns)
         common = left.index.intersection(right.index, sort=False)
-        left, right = left.loc[common], right.loc[common]
-        if common.empty or (words and _mostly_differ(left["response"], right["response"])):
+        if common.empty:
+            continue
+        left = left.loc[common]
+        right = right.loc[common]
+        if "response" in shared and _mostly_differ(left["response"], right["response"]):
             continue
         texts = left.filter(["prompt", "response"]).combine_first(right.filter(["prompt", "response"]))
-        return left.filter(LABELS), right.filter(LABELS), texts, matched_by
+        return _Matched(left.filter(LABELS), right.filter(LABELS), texts, matched_by)
     raise VoiceswitchError(
         f"{first.path} and {second.path} have no response in common. "
         "Rows are matched by a 'key' column, by the response's text, or by an 'id' column."
@@ -160,18 +215,21 @@ def _line_up(first: _Source, second: _Source) -> tuple[pd.DataFrame, pd.DataFram
 
 
 def _indexed(source: _Source, columns: Sequence[str]) -> pd.DataFrame:
-    """Rows that read alike are told apart by their order."""
-    names = pd.Series([_squeezed(" ".join(row)) for row in source.rows[list(columns)].to_numpy()], dtype=object)
+    """Index the rows by these columns. Rows that read alike are told apart by their order."""
+    cells = source.rows[list(columns)].to_numpy()
+    names = pd.Series([_squeezed(" ".join(row)) for row in cells], dtype=object)
     repeats = names.groupby(names).cumcount()
     if "response" in columns:
         names = names.map(digest)
     index = [f"{name} ({repeat + 1})" if repeat else name for name, repeat in zip(names, repeats, strict=True)]
-    return source.rows.set_axis(index)[(names != "").to_numpy()]
+    has_name = (names != "").to_numpy()
+    return source.rows.set_axis(index)[has_name]
 
 
 def _mostly_differ(left: pd.Series, right: pd.Series) -> bool:
-    """Two unrelated files can both number their rows from 1. A spreadsheet only spoils the odd text."""
-    return bool((left.map(_squeezed) != right.map(_squeezed)).mean() > 0.5)
+    """Tell whether matched rows hold other responses, as when two unrelated files both number theirs from 1."""
+    differs = left.map(_squeezed) != right.map(_squeezed)
+    return bool(differs.mean() > 0.5)  # a spreadsheet only spoils the odd text
 
 
 def _squeezed(text: str) -> str:

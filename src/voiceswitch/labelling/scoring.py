@@ -1,26 +1,24 @@
 """Labelling texts from anywhere: a list in memory, or a file of any size."""
 
 import warnings
-from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
-from zlib import crc32
 
-import numpy as np
 import pandas as pd
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.finding import Cell, Number, Table
-from voiceswitch.core.label import LABELS, Item, Judge, Label, Verdict
+from voiceswitch.core.finding import Table
+from voiceswitch.core.label import Item, Judge, Verdict
 from voiceswitch.core.prompt import Prompt
-from voiceswitch.core.rubric import CRITERIA
 from voiceswitch.judges import make_judge
-from voiceswitch.stats import MIN_PROMPTS, Sample, rate
+from voiceswitch.labelling.label_columns import label_dtypes, label_frame
+from voiceswitch.labelling.tally import Tally
 from voiceswitch.store.label_cache import LabelCache, open_label_cache
 from voiceswitch.tables.cells import as_text, native
 from voiceswitch.tables.columns import make_room, named_column
@@ -30,11 +28,9 @@ from voiceswitch.tables.transcripts import Transcripts
 
 PART = 2_000  # responses handed to a judge at once
 BATCH_PART = 50_000  # larger, since each batch may take hours to come back
-MAX_GROUPS = 1_000
 
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], Any]]]
-
-_DTYPES = {"": "Int64", "_probability": "Float64", "_sentence": "string"}
+Advance = Callable[[int], Any]
+OpenProgressBar = Callable[[str, int], AbstractContextManager[Advance]]  # takes a description and a total
 
 
 def score(texts: str | Iterable[str | None], prompts: Any = None, judge: str | Judge = "bundled") -> pd.DataFrame:
@@ -44,35 +40,37 @@ def score(texts: str | Iterable[str | None], prompts: Any = None, judge: str | J
     An empty text has no labels. `prompts` is one prompt for all the texts, or one for each. A Series keeps its index.
     """
     responses = [_response_text(text) for text in _listed(texts, "texts")]
-    questions = [_prompt_text(prompt) for prompt in _listed("" if prompts is None else prompts, "prompts")]
-    if prompts is None or isinstance(prompts, str | Prompt):
-        questions *= len(responses)
-    if len(questions) != len(responses):
-        raise VoiceswitchError(f"There are {len(responses)} texts but {len(questions)} prompts. Give one for each.")
-    items = _items(questions, responses)
-    distinct = list({item.key: item for item in items if item}.values())
-    chosen = make_judge(judge)
-    verdicts = [verdict for arrived in chosen.judge(distinct, {}) for verdict in arrived] if distinct else []
-    if failures := Counter(_failures(verdicts)):
-        message = f"{failures.total()} texts have no labels: {failures.most_common(1)[0][0]}"
-        warnings.warn(message, VoiceswitchWarning, stacklevel=2)
+    items = _items(_prompt_for_each(prompts, len(responses)), responses)
+    verdicts = _judge_each_once(make_judge(judge), items)
+
+    failures = _count_failures(verdicts)
+    if failures:
+        commonest, _ = failures.most_common(1)[0]
+        warnings.warn(f"{failures.total()} texts have no labels: {commonest}", VoiceswitchWarning, stacklevel=2)
+
     labels = {verdict.key: verdict.labels for verdict in verdicts}
-    columns = _columns(label for verdict in verdicts for label in verdict.labels)
-    frame = _label_frame(items, lambda key: labels.get(key, ()), columns)
-    return frame.set_axis(texts.index) if isinstance(texts, pd.Series) else frame
+    dtypes = label_dtypes(chain.from_iterable(labels.values()))
+    frame = label_frame(items, lambda key: labels.get(key, ()), dtypes)
+    if isinstance(texts, pd.Series):
+        return frame.set_axis(texts.index)
+    return frame
 
 
 @dataclass(frozen=True)
-class Scored:
-    """What scoring a file came to."""
+class ScoringSummary:
+    """The counts and rates of a file that has been scored."""
 
-    column: str
+    column: str  # the one that held the responses
     rows: int
     empty: int
     unjudged: int
     failures: dict[str, int]  # how often the judge gave each reason
-    renamed: dict[str, str]
+    renamed: dict[str, str]  # the input's columns that made room for the labels
     rates: Table
+
+
+def _no_progress_bar(description: str, total: int) -> AbstractContextManager[Advance]:
+    return nullcontext(lambda done: None)
 
 
 def score_file(
@@ -86,37 +84,46 @@ def score_file(
     base_url: str | None = None,
     batch: bool = False,
     confirm: Callable[[str], bool] | None = None,
-    progress: Progress = lambda description, total: nullcontext(lambda done: None),
-) -> Scored:
+    progress: OpenProgressBar = _no_progress_bar,
+) -> ScoringSummary:
     """Write the file again with labels. If it stops or some verdicts fail, the same call asks only for the rest."""
     out = Path(out)
     check_output(out, path)
     consent = _Consent(confirm) if confirm else None
     chosen = make_judge(judge, base_url=base_url, batch=batch, confirm=consent)
     transcripts = Transcripts(path, column, prompt_column)
-    tally = _Tally(named_column(transcripts.columns, by, path) if by else None)
-    with open_label_cache(out.with_name(f"{out.name}.verdicts.db"), f"{chosen.name} {chosen.version}") as cache:
-        # The whole file is checked before the first verdict is paid for.
-        for rows, prompts, responses in transcripts.chunks():
-            tally.add_groups(rows)
-            cache.add(filter(None, _items(prompts, responses)))
+    group_column = named_column(transcripts.columns, by, path) if by else None
+    tally = Tally(group_column)
+
+    cache_path = out.with_name(f"{out.name}.verdicts.db")
+    with open_label_cache(cache_path, f"{chosen.name} {chosen.version}") as cache:
+        # 1. Read the whole file, so that a fault is found before the first verdict is paid for.
+        for chunk in transcripts.chunks():
+            tally.add_groups(chunk.rows)
+            items = _items(chunk.prompts, chunk.responses)
+            cache.add(item for item in items if item)
         if not tally.groups:
             raise VoiceswitchError(f"{path} has a header but no rows. Add some responses.")
-        total = cache.count_unlabelled()
-        failures: Counter[str] = Counter()
-        with progress("Labelling", total) as advance:
-            for items in cache.unlabelled(BATCH_PART if batch else PART):
-                if consent:
-                    consent.share = (len(items), total)
-                for verdicts in chosen.judge(items, cache.notes):
-                    cache.store(verdicts)
-                    failures.update(_failures(verdicts))
-                    advance(len(verdicts))
-        added = _columns(cache.all_labels())
-        renamed = make_room(transcripts.columns, added)
-        write_chunks(_labelled_chunks(transcripts, cache, added, renamed, tally), out)
-        cache.finished = not tally.unjudged
-    return Scored(transcripts.column, tally.rows, tally.empty, tally.unjudged, dict(failures), renamed, tally.table())
+
+        # 2. Judge what has no labels yet.
+        part_size = BATCH_PART if batch else PART
+        failures = _judge_unlabelled(chosen, cache, part_size, consent, progress)
+
+        # 3. Read the file again, and write it with its labels.
+        dtypes = label_dtypes(cache.all_labels())
+        renamed = make_room(transcripts.columns, dtypes)
+        write_chunks(_labelled_chunks(transcripts, cache, dtypes, renamed, tally), out)
+        cache.finished = tally.unjudged == 0
+
+    return ScoringSummary(
+        column=transcripts.column,
+        rows=tally.rows,
+        empty=tally.empty,
+        unjudged=tally.unjudged,
+        failures=dict(failures),
+        renamed=renamed,
+        rates=tally.table(),
+    )
 
 
 class _Consent:
@@ -125,114 +132,83 @@ class _Consent:
     def __init__(self, confirm: Callable[[str], bool]) -> None:
         self.confirm = confirm
         self.given = False
-        self.share = (0, 0)  # responses in this part, and in all
+        self.in_part = 0  # responses
+        self.in_all = 0
 
     def __call__(self, message: str) -> bool:
-        part, total = self.share
-        if part < total:
+        if self.given:
+            return True
+        if self.in_part < self.in_all:
             message += (
-                f" That is for the first {part:,} of {total:,} responses, and a yes covers them all: "
-                f"about {total / part:.1f} times as much."
+                f" That is for the first {self.in_part:,} of {self.in_all:,} responses, and a yes covers them all: "
+                f"about {self.in_all / self.in_part:.1f} times as much."
             )
-        self.given = self.given or self.confirm(message)
+        self.given = self.confirm(message)
         return self.given
 
 
-class _Tally:
-    """The rates of a file as it is written, at eight bytes a row."""
-
-    def __init__(self, by: str | None) -> None:
-        self.by = by
-        self.groups: Counter[str] = Counter()
-        self.rows = self.empty = self.unjudged = 0
-        self.prompts: dict[str, array[int]] = defaultdict(lambda: array("I"))
-        self.values: dict[str, array[int]] = defaultdict(lambda: array("b"))
-
-    def groups_of(self, rows: pd.DataFrame) -> list[str]:
-        return [as_text(cell).strip() or "(none)" for cell in rows[self.by]] if self.by else ["all"] * len(rows)
-
-    def add_groups(self, rows: pd.DataFrame) -> None:
-        self.groups.update(self.groups_of(rows))
-        if len(self.groups) > MAX_GROUPS:
-            raise VoiceswitchError(f"'{self.by}' has over {MAX_GROUPS:,} values. Give --by a column with fewer.")
-
-    def add_labels(self, rows: pd.DataFrame, items: Sequence[Item | None], labels: pd.DataFrame) -> None:
-        values = labels[list(LABELS)].to_numpy(dtype=int, na_value=-1).tolist()
-        for group, item, row in zip(self.groups_of(rows), items, values, strict=True):
-            self.rows += 1
-            if item is None:
-                self.empty += 1
-            elif max(row) < 0:
-                self.unjudged += 1
-            else:
-                # Responses to unknown prompts count as independent.
-                self.prompts[group].append(crc32(item.prompt.encode()) if item.prompt.strip() else self.rows)
-                self.values[group].extend(row)
-
-    def table(self) -> Table:
-        rows: list[list[Cell]] = []
-        for group, count in self.groups.items():
-            prompts = np.asarray(self.prompts[group])
-            values = np.asarray(self.values[group]).reshape(-1, len(LABELS))
-            row: list[Cell] = [group, count, len(prompts), len(np.unique(prompts))]
-            for criterion, column in zip(CRITERIA, values.T, strict=True):
-                estimate = rate(Sample(np.where(column < 0, np.nan, column), prompts), top=criterion.levels - 1)
-                row.append(Number(**asdict(estimate)) if estimate else None)
-            rows.append(row)
-        return Table(
-            name="rates",
-            title=f"Rates by {self.by}" if self.by else "Rates",
-            columns=[self.by or "responses", "rows", "labelled", "prompts", *LABELS],
-            rows=rows,
-            note="Means over prompts among the labelled responses, with 95% intervals; self_reference is from 0 to 2. "
-            f"With under {MIN_PROMPTS} prompts an interval is over responses, and says nothing of other prompts.",
-        )
+def _judge_unlabelled(
+    judge: Judge, cache: LabelCache, part_size: int, consent: _Consent | None, progress: OpenProgressBar
+) -> Counter[str]:
+    """Store a verdict on each item in the cache that has none, and count the failures by their reason."""
+    total = cache.count_unlabelled()
+    failures: Counter[str] = Counter()
+    with progress("Labelling", total) as advance:
+        for items in cache.unlabelled(part_size):
+            if consent:
+                consent.in_part = len(items)
+                consent.in_all = total
+            for verdicts in judge.judge(items, cache.notes):
+                cache.store(verdicts)
+                failures.update(_count_failures(verdicts))
+                advance(len(verdicts))
+    return failures
 
 
 def _labelled_chunks(
-    transcripts: Transcripts, cache: LabelCache, added: dict[str, str], renamed: dict[str, str], tally: _Tally
+    transcripts: Transcripts, cache: LabelCache, dtypes: dict[str, str], renamed: dict[str, str], tally: Tally
 ) -> Iterator[pd.DataFrame]:
-    for rows, prompts, responses in transcripts.chunks():
-        items = _items(prompts, responses)
-        labels = _label_frame(items, cache.labels, added)
-        tally.add_labels(rows, items, labels)
-        yield pd.concat([rows.rename(columns=renamed).reset_index(drop=True), labels], axis="columns")
+    """Give each chunk of the file with its labels beside it, and add it to the tally on the way."""
+    for chunk in transcripts.chunks():
+        items = _items(chunk.prompts, chunk.responses)
+        labels = label_frame(items, cache.labels, dtypes)
+        tally.add_labels(chunk, labels, transcripts.are_replies(chunk.rows))
+        own_columns = chunk.rows.rename(columns=renamed).reset_index(drop=True)
+        yield pd.concat([own_columns, labels], axis="columns")
+
+
+def _judge_each_once(judge: Judge, items: Iterable[Item | None]) -> list[Verdict]:
+    distinct = {item.key: item for item in items if item}
+    if not distinct:
+        return []
+    arrivals = judge.judge(list(distinct.values()), {})
+    return list(chain.from_iterable(arrivals))
 
 
 def _items(prompts: Sequence[str], responses: Sequence[str]) -> list[Item | None]:
-    """None for an empty response. Keys come from the words alone, so a repeated row is judged once."""
-    pairs = zip(prompts, responses, strict=True)
-    return [Item(digest(prompt, text), prompt, text) if text.strip() else None for prompt, text in pairs]
+    """Make an item to judge of each response, or None of an empty one."""
+    items: list[Item | None] = []
+    for prompt, text in zip(prompts, responses, strict=True):
+        if text.strip():
+            key = digest(prompt, text)  # of the words alone, so that a repeated row is judged once
+            items.append(Item(key, prompt, text))
+        else:
+            items.append(None)
+    return items
 
 
-def _failures(verdicts: Iterable[Verdict]) -> Iterator[str]:
-    return (verdict.failure or "no reason given" for verdict in verdicts if not verdict.labels)
+def _count_failures(verdicts: Iterable[Verdict]) -> Counter[str]:
+    return Counter(verdict.failure or "no reason given" for verdict in verdicts if not verdict.labels)
 
 
-def _columns(labels: Iterable[Label]) -> dict[str, str]:
-    """Names and types. Details come for all four labels or for none, so they vary with the judge, not the texts."""
-    suffixes = [""]
-    for label in labels:
-        if label.probability is not None:
-            suffixes = list(_DTYPES)
-            break
-        if label.span:
-            suffixes = ["", "_sentence"]
-    return {name + suffix: _DTYPES[suffix] for suffix in suffixes for name in LABELS}
-
-
-def _label_frame(
-    items: Sequence[Item | None], labels_of: Callable[[str], Iterable[Label]], columns: dict[str, str]
-) -> pd.DataFrame:
-    rows = [dict(_cells(item.text, labels_of(item.key))) if item else {} for item in items]
-    return pd.DataFrame({name: pd.array([row.get(name) for row in rows], dtype) for name, dtype in columns.items()})
-
-
-def _cells(text: str, labels: Iterable[Label]) -> Iterator[tuple[str, Any]]:
-    for label in labels:
-        yield label.name, label.value
-        yield f"{label.name}_probability", label.probability
-        yield f"{label.name}_sentence", text[slice(*label.span)] if label.span else None
+def _prompt_for_each(prompts: Any, count: int) -> list[str]:
+    """Give `count` prompts as text, from none, from one for all, or from one for each."""
+    if prompts is None or isinstance(prompts, str | Prompt):
+        return [_prompt_text(prompts)] * count
+    texts = [_prompt_text(prompt) for prompt in _listed(prompts, "prompts")]
+    if len(texts) != count:
+        raise VoiceswitchError(f"There are {count} texts but {len(texts)} prompts. Give one for each.")
+    return texts
 
 
 def _listed(values: Any, name: str) -> list[Any]:
