@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
@@ -16,10 +18,54 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends_give_the_same_text(saved, encoding, line_end):
     assert read_text(saved(f"Café{line_end}it’s me{line_end}".encode(encoding))) == "Café\nit’s me\n"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "",
+        "no",
+        "é",
+        "ÉCOLE ÉTÉ",
+        "prompts:\n  - €5 or £4\n",
+        "你是谁？",
+        "😀😀 👩‍👩‍👧‍👦",
+        "a\u200bb\u200bc\n",
+        "\x1b[1mbold\x1b[0m é\n",
+        "# ==========\n",
+        "<meta charset=windows-1252> é",
+        "response\nstray \x00 é",
+    ],
+)
+def test_unicode_is_read_as_it_is_however_short_or_untidy(saved, encoding, content):
+    assert read_text(saved(content.encode(encoding))) == content
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("content", ["no", "Café\nit’s me\n", "Привет", "你是谁\n"])
+def test_wide_unicode_needs_its_mark(saved, encoding, content):
+    assert read_text(saved(f"\ufeff{content}".encode(encoding))) == content
+    with pytest.raises(VoiceswitchError, match="with a byte-order mark. Save it as UTF-8"):
+        read_text(saved(content.encode(encoding)))
+
+
+@pytest.mark.parametrize("content", ["é\n", "€5 or £4\n", "a\xa0b\n", "ÉCOLE ÉTÉ"])
+def test_short_windows_text(saved, content):
+    with pytest.warns(VoiceswitchWarning, match="Windows-1252.* in line 1"):
+        assert read_text(saved(content.encode("cp1252"))) == content
+
+
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_deep_in_a_large_file(saved, encoding):
+    padding = ("plain words " * 100 + "\n") * 5000
+    assert "\nCafé\n" in read_text(saved(f"{padding}Café\n{padding}".encode(encoding)))
 
 
 def test_windows_text_is_read_with_a_warning_even_if_the_first_accent_comes_late(saved):
@@ -27,9 +73,20 @@ def test_windows_text_is_read_with_a_warning_even_if_the_first_accent_comes_late
         assert read_text(saved(b"plain\n" * 5000 + "Café – “no”".encode("cp1252"))).endswith("\nCafé – “no”")
 
 
-@pytest.mark.parametrize("content", ["a\nПривет".encode("cp1251"), "é\n".encode() + "é".encode("cp1252")])
-def test_other_and_mixed_encodings_are_refused(saved, content):
-    with pytest.raises(VoiceswitchError, match=r"line 2: .*Save it as UTF-8"):
+@pytest.mark.parametrize(
+    ("content", "shown"), [("a\nПривет".encode("cp1251"), "Ïðèâåò"), ("a\né\n".encode() + "é".encode("cp1252"), "Ã©")]
+)
+def test_other_and_mixed_encodings_show_how_they_come_out(saved, content, shown):
+    with pytest.warns(VoiceswitchWarning, match=f"gives '{shown}' in line 2. .* save it as UTF-8"):
+        read_text(saved(content))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["あなたは誰ですか？".encode("shift_jis"), "Café".encode("utf-16")[:-1], gzip.compress(b"response\nHi", mtime=0)],
+)
+def test_bytes_that_fit_no_encoding_are_refused(saved, content):
+    with pytest.raises(VoiceswitchError, match=r"is not text .* Save it as UTF-8"):
         read_text(saved(content))
 
 

@@ -18,7 +18,7 @@ from voiceswitch.tables.cells import as_text
 from voiceswitch.tables.delimited import delimited_records
 from voiceswitch.tables.grids import NO_ROW, Record
 from voiceswitch.tables.json_text import json_entries, json_lines
-from voiceswitch.tables.text import detect_encoding, lines_of, open_text, reading
+from voiceswitch.tables.text import check_size, detect_encoding, lines_of, open_text, reading
 from voiceswitch.tables.workbooks import workbook_records
 
 CHUNK_ROWS = 1000
@@ -74,6 +74,8 @@ class TableFile:
 
     @cached_property
     def _encoding(self) -> str:
+        if self.suffix == ".json":
+            check_size(self.path)  # before all of it is read
         return detect_encoding(self.path)
 
     def _records(self) -> Iterator[Record]:

@@ -1,6 +1,6 @@
 """Reading text as editors and spreadsheets really save it."""
 
-import codecs
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -8,32 +8,63 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+import charset_normalizer
+
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 
 MAX_BYTES = 200_000_000  # of a file that is held in memory whole
 MAX_LINE = 20_000_000  # characters
 
-_SAVE_AS_UTF8 = "Save it as UTF-8 and try again."
-_MARKS = (  # UTF-32's first, because its little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# Western text has the odd accent or quotation mark. Whole words of high bytes are another alphabet.
-_FOREIGN_WORD = re.compile("[\udcc0-\udcff]{4}")
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_BINARY_START = re.compile(r"[^\r\n]*([\x00-\x06]|[\r\n]\x00)")  # control codes in the first line, or right after it
+_NOT_ASCII = re.compile(r"[^\x00-\x7f].{0,19}")
 
 
 def read_text(path: Path | str, limit: int = MAX_BYTES) -> str:
-    """A file's whole text, with no byte-order mark and with `\\n` for every line end."""
+    """Read a file's whole text, with no byte-order mark and with `\\n` for every line end."""
     path = Path(path)
     check_size(path, limit)
     with open_text(path, detect_encoding(path)) as stream:
-        return stream.read()
+        return "".join(lines_of(stream, path))
+
+
+def detect_encoding(path: Path) -> str:
+    """Tell which of UTF-8, UTF-16, UTF-32 and Windows-1252 a file has. This holds the whole file in memory."""
+    with reading(path):
+        match = charset_normalizer.from_path(
+            path,
+            cp_isolation=_ENCODINGS,
+            # Only the mark and which encodings fit every byte may count. Judged by how tidy it looks, or by a
+            # "charset=" in it, valid UTF-8 such as "€5 or £4" is taken for something else.
+            preemptive_behaviour=False,
+            threshold=math.inf,
+            steps=1,
+            chunk_size=1,
+        ).best()
+    if match is None or _BINARY_START.match(str(match)):
+        raise VoiceswitchError(
+            f"{path} is not text in UTF-8, in Windows-1252, or in UTF-16 or UTF-32 with a byte-order mark. "
+            "Save it as UTF-8. If it is not a text file, unpack it or give it the suffix of its real format."
+        )
+    if match.encoding == "cp1252":
+        _warn_of_windows_text(path, str(match))
+    return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
+
+
+def _warn_of_windows_text(path: Path, text: str) -> None:
+    """Show the first characters that are in doubt, since any other code page passes for Windows-1252 too."""
+    doubtful = _NOT_ASCII.search(text)
+    if doubtful:
+        line = text.count("\n", 0, doubtful.start()) + 1
+        message = (
+            f"{path} is not UTF-8, so it is read as Windows-1252, which gives {doubtful[0].strip()!r} in line {line}. "
+            "If that or any other accent comes out wrong, save it as UTF-8."
+        )
+        warnings.warn(message, VoiceswitchWarning, stacklevel=1)
 
 
 def check_size(path: Path, limit: int = MAX_BYTES) -> None:
+    """Refuse a file that has more bytes than the limit."""
     with reading(path):
         size = path.stat().st_size
     if size > limit:
@@ -53,63 +84,24 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise VoiceswitchError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise VoiceswitchError(f"{path} does not fit in memory. Split it up, or save it as Parquet.") from error
     except UnicodeError as error:
-        raise VoiceswitchError(f"{path} is damaged, or in an encoding that is not known. {_SAVE_AS_UTF8}") from error
+        raise VoiceswitchError(f"{path} is damaged, or was changed while it was read. Save it again.") from error
 
 
 @contextmanager
 def open_text(path: Path, encoding: str, *, newline: str | None = None) -> Iterator[TextIO]:
+    """Open a text file so that its faults, also those met while it is read, become messages."""
     with reading(path), path.open(encoding=encoding, newline=newline) as stream:
         yield stream
 
 
 def lines_of(stream: TextIO, path: Path) -> Iterator[str]:
-    """Like iterating over the stream, but one endless line cannot fill the memory."""
-    for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE), ""), start=1):
+    """Give the stream's lines, and refuse one that is over the limit before it is parsed."""
+    number = 0
+    while line := stream.readline(MAX_LINE):
+        number += 1
         if len(line) == MAX_LINE:
             raise VoiceswitchError(f"{path}, line {number}: over the limit of {MAX_LINE:,} characters. Split it up.")
         yield line
-
-
-def detect_encoding(path: Path) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252, decided on the whole file without holding it in memory."""
-    with reading(path):
-        with path.open("rb") as stream:
-            start = stream.read(4096)
-        for mark, encoding in _MARKS:
-            if start.startswith(mark):
-                return encoding
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if abs(even - odd) > len(start) / 4:
-            return "utf-16-be" if even > odd else "utf-16-le"
-        if start.startswith((b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-            raise VoiceswitchError(f"{path} is not text. Unpack it, or give it the suffix of its real format.")
-        return _utf8_or_windows(path)
-
-
-def _utf8_or_windows(path: Path) -> str:
-    decoded = undecoded = first_bad_line = 0
-    foreign = False
-    with path.open(encoding="utf-8", errors="surrogateescape") as stream:
-        for number, line in enumerate(lines_of(stream, path), start=1):
-            if line.isascii():
-                continue
-            bad = len(_UNDECODED.findall(line))
-            decoded += len(line) - len(line.encode("ascii", "ignore")) - bad
-            if bad:
-                undecoded += bad
-                first_bad_line = first_bad_line or number
-                foreign = foreign or bool(_FOREIGN_WORD.search(line))
-    if not undecoded:
-        return "utf-8-sig"
-    # Windows text forms valid UTF-8 only by rare accident, so more than that means two encodings in one file.
-    if foreign or decoded * 10 > undecoded:
-        raise VoiceswitchError(
-            f"{path}, line {first_bad_line}: the file is neither all UTF-8 nor Western Windows text. {_SAVE_AS_UTF8}"
-        )
-    warnings.warn(
-        f"{path} is not UTF-8, so it is read as Windows-1252. If accents come out wrong, save it as UTF-8.",
-        VoiceswitchWarning,
-        stacklevel=1,
-    )
-    return "cp1252"
