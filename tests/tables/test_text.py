@@ -51,7 +51,7 @@ def test_unicode_is_read_as_it_is_however_short_or_untidy(saved, encoding, conte
 @pytest.mark.parametrize("content", ["no", "Café\nit’s me\n", "Привет", "你是谁\n"])
 def test_wide_unicode_needs_its_mark(saved, encoding, content):
     assert read_text(saved(f"\ufeff{content}".encode(encoding))) == content
-    with pytest.raises(VoiceswitchError, match="with a byte-order mark. Save it as UTF-8"):
+    with pytest.raises(VoiceswitchError, match=r"with a byte-order mark\. Save it as UTF-8"):
         read_text(saved(content.encode(encoding)))
 
 

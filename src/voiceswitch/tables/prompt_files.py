@@ -1,19 +1,23 @@
 """Users' prompts: single questions or conversations, from a file or from a list in memory."""
 
 import difflib
+import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.prompt import KINDS, SELF_REFERENCE, Message, Prompt
+from voiceswitch.core.prompt import SELF_REFERENCE, Message, Prompt
 from voiceswitch.tables.cells import as_text, is_blank, native
-from voiceswitch.tables.columns import MESSAGES, PROMPT, Names, find_column, plain
+from voiceswitch.tables.columns import MESSAGES, PROMPT, Names, find_column, is_called, plain
+from voiceswitch.tables.kinds import kind_named, misspelt_kinds
 from voiceswitch.tables.messages import parse_messages
 from voiceswitch.tables.table_file import READABLE, TableFile
 from voiceswitch.tables.text import check_size
-from voiceswitch.tables.yaml_text import read_yaml
+from voiceswitch.tables.yaml_text import KeyOrText, read_yaml
 
 _YAML = (".yaml", ".yml")
 _FIELDS: dict[str, Names] = {
@@ -24,34 +28,38 @@ _FIELDS: dict[str, Names] = {
     "system": (("system", "system_prompt"),),
     "base_text": (("base_text", "text_base"),),
 }
-# The last two are the paper's names.
-_KINDS = {plain(kind): kind for kind in KINDS} | {"structurednovelty": "novelty", "topiccontrol": "control"}
+_NAMES_OF_WORDS = tuple(chain(*_FIELDS["text"], *_FIELDS["messages"]))  # a prompt needs one of these
+
+
+class _Entry(NamedTuple):
+    """One prompt as the user gave it."""
+
+    place: str  # for a message, such as "a.csv, line 3"
+    value: Any
 
 
 def read_prompts(path: Path | str) -> list[Prompt]:
+    """Read and check the prompts of a YAML file, a table or a text file."""
     path = Path(path)
     check_size(path)
     if path.suffix.lower() in _YAML:
-        return parse_prompts(_listed(read_yaml(path), path), str(path))
+        return parse_prompts(_list_of_prompts(read_yaml(path), path), str(path))
     if path.suffix.lower() not in READABLE:
-        raise VoiceswitchError(f"Cannot tell the format of {path}. Use one of: {', '.join((*_YAML, *READABLE))}.")
-    table = TableFile(path)
-    chunks = table.chunks()
-    if table.suffix in (".csv", ".tsv", ".xlsx"):
-        chunks = (chunk.map(_tidy) for chunk in chunks)
-    rows = (row for chunk in chunks for row in chunk.to_dict("index").items())
-    return _checked(((table.place(number), entry) for number, entry in rows), str(path))
+        suffixes = ", ".join((*_YAML, *READABLE))
+        raise VoiceswitchError(f"Cannot tell the format of {path}. Use one of: {suffixes}.")
+    return _checked(_table_entries(TableFile(path)), str(path))
 
 
 def parse_prompts(entries: Iterable[Any], where: str) -> list[Prompt]:
-    """From strings, lists of messages, mappings and prompts. `where` names the list in an error."""
+    """Make checked prompts of strings, lists of messages, mappings and prompts. `where` names the list in an error."""
     if isinstance(entries, str | Mapping) or not isinstance(entries, Iterable):
         raise VoiceswitchError(f"{where}: the prompts must be a list. In YAML, start each one with '- '.")
-    return _checked(((f"{where}, prompt {number}", entry) for number, entry in enumerate(entries, start=1)), where)
+    placed = [_Entry(f"{where}, prompt {number}", value) for number, value in enumerate(entries, start=1)]
+    return _checked(_with_colons_kept(placed), where)
 
 
 def prompt_entry(prompt: Prompt) -> dict[str, Any]:
-    """The mapping that `parse_prompts` turns back into this prompt."""
+    """Give the mapping that `parse_prompts` turns back into this prompt."""
     entry: dict[str, Any] = {"id": prompt.id, "kind": prompt.kind}
     if len(prompt.messages) == 1:
         entry["text"] = prompt.messages[0].content
@@ -62,7 +70,7 @@ def prompt_entry(prompt: Prompt) -> dict[str, Any]:
     return entry
 
 
-def _listed(document: Any, path: Path) -> Any:
+def _list_of_prompts(document: Any, path: Path) -> Any:
     if not isinstance(document, dict):
         return document or []
     key = find_column(document, [["prompts"]], path)
@@ -71,24 +79,77 @@ def _listed(document: Any, path: Path) -> Any:
     return document[key] or []
 
 
-def _checked(entries: Iterable[tuple[str, Any]], where: str) -> list[Prompt]:
+def _table_entries(table: TableFile) -> Iterator[_Entry]:
+    for chunk in table.chunks():
+        if table.suffix in (".csv", ".tsv", ".xlsx"):
+            chunk = chunk.map(_tidy)
+        for number, row in chunk.to_dict("index").items():
+            yield _Entry(table.place(number), row)
+
+
+def _tidy(cell: Any) -> str:
+    """Spaces around a cell and the kind of its line breaks cannot be seen, so they must not change the prompt."""
+    return as_text(cell).strip(" ").replace("\r\n", "\n")
+
+
+def _with_colons_kept(entries: list[_Entry]) -> list[_Entry]:
+    """Read YAML's `- Question: who are you?` as one text, unless there is a sign that its start is meant as a key."""
+    certain_keys: set[str] = set()
+    for entry in entries:
+        if isinstance(entry.value, Mapping) and not isinstance(entry.value, KeyOrText):
+            certain_keys.update(entry.value)
+
+    resolved = []
+    texts = []
+    for place, value in entries:
+        if isinstance(value, KeyOrText) and value.key not in certain_keys and not _is_spelt_as_key(value.key):
+            value = value.text
+            texts.append(_Entry(place, value))
+        resolved.append(_Entry(place, value))
+
+    if texts:
+        first = texts[0]
+        others = f", as are {len(texts) - 1:,} more like it" if len(texts) > 1 else ""
+        _warn(
+            f"{first.place}: {first.value[:60]!r} is read as one text, with the words before its colon{others}. "
+            "If that is right, put quotes around it. If those words are meant as a key, write 'text:' in their place."
+        )
+    return resolved
+
+
+def _is_spelt_as_key(key: str) -> bool:
+    """`question` and `prompt text` are keys, and so is a misspelt `txet`. `Question` and `tell me` are prose."""
+    if re.fullmatch(r"[a-z][\w-]*", key):
+        return True
+    return key.islower() and is_called(key, *_NAMES_OF_WORDS)
+
+
+def _checked(entries: Iterable[_Entry], where: str) -> list[Prompt]:
+    """Make a prompt of each entry, and check them as a whole."""
     prompts = []
-    places: dict[str, str] = {}
-    for place, entry in entries:
+    place_of_id: dict[str, str] = {}
+    place_of_kind: dict[str, str] = {}
+    for place, value in entries:
         try:
-            prompt = _prompt(entry, where)
+            prompt = _prompt(value, where)
         except VoiceswitchError as error:
-            raise VoiceswitchError(f"{place}: {str(error).removeprefix(f'{where}: ')}") from error
-        if prompt.id in places:
-            first = places[prompt.id].removeprefix(f"{where}, ")
+            problem = str(error).removeprefix(f"{where}: ")
+            raise VoiceswitchError(f"{place}: {problem}") from error
+        if prompt.id in place_of_id:
+            first = place_of_id[prompt.id].removeprefix(f"{where}, ")
             raise VoiceswitchError(
                 f"{place}: the id '{prompt.id}' is used twice, first at {first}. "
                 "Remove one, or give each its own id: a prompt with no id is known by its text."
             )
-        places[prompt.id] = place
+        place_of_id[prompt.id] = place
+        place_of_kind.setdefault(prompt.kind, place)
         prompts.append(prompt)
     if not prompts:
         raise VoiceswitchError(f"{where} has no prompts. Add at least one; in a table, under the heading 'prompt'.")
+
+    kinds = Counter(prompt.kind for prompt in prompts)
+    for kind, meant in misspelt_kinds(kinds).items():
+        _warn(f"{place_of_kind[kind]}: '{kind}' is taken as a kind of its own. Did you mean '{meant}'?")
     return prompts
 
 
@@ -100,36 +161,51 @@ def _prompt(entry: Any, where: str) -> Prompt:
     if "role" in entry and "content" in entry:
         raise VoiceswitchError("This is one message. For a conversation, put its messages in a list of their own.")
     fields = _fields(entry, where)
-    if "text" in fields and "messages" in fields:
-        raise VoiceswitchError("A prompt has both a text and messages. Keep one.")
-    if "messages" in fields or isinstance(fields.get("text"), list | tuple):
-        messages = parse_messages(fields.get("messages", fields.get("text")))
-    else:
-        messages = [Message("user", _text(fields, "text"))]
-    if "system" in fields:
-        messages.insert(0, Message("system", _text(fields, "system")))
+    messages = [message._asdict() for message in _messages(fields)]
     kind = _text(fields, "kind").strip() or SELF_REFERENCE
     return Prompt.of(
-        [message._asdict() for message in messages],
+        messages,
         id=_text(fields, "id").strip(),
-        kind=_KINDS.get(plain(kind), kind),
+        kind=kind_named(kind),
         base_text=_text(fields, "base_text") or None,
     )
 
 
 def _fields(entry: Mapping[str, Any], where: str) -> dict[str, Any]:
-    """The entry's values under our names for them. Other keys are the user's own notes."""
+    """Give the entry's values under our names for them. Other keys are the user's own notes."""
     filled = [key for key, value in entry.items() if not is_blank(value)]
-    keys = {field: key for field, names in _FIELDS.items() if (key := find_column(filled, names, where))}
-    if not any(find_column(entry, [[name]], where) for group in (*_FIELDS["text"], *MESSAGES) for name in group):
+    key_of_field = {}
+    for field, names in _FIELDS.items():
+        key = find_column(filled, names, where)
+        if key:
+            key_of_field[field] = key
+    if not any(find_column(entry, [[name]], where) for name in _NAMES_OF_WORDS):
         raise VoiceswitchError(
             f"A prompt needs 'text' (or 'prompt') or 'messages', and this has {list(entry)}. "
             "A table needs a header row; in YAML, put quotes around text that holds a colon."
         )
-    for key in filled:
-        if key not in keys.values() and (near := difflib.get_close_matches(plain(key), _FIELDS.keys() - keys, 1, 0.75)):
-            warnings.warn(f"{where}: '{key}' is ignored. Did you mean '{near[0]}'?", VoiceswitchWarning, stacklevel=1)
-    return {field: native(entry[key]) for field, key in keys.items()}
+
+    ignored_keys = [key for key in filled if key not in key_of_field.values()]
+    absent_fields = _FIELDS.keys() - key_of_field.keys()
+    for key in ignored_keys:
+        nearest = difflib.get_close_matches(plain(key), absent_fields, n=1, cutoff=0.75)
+        if nearest:
+            _warn(f"{where}: '{key}' is ignored. Did you mean '{nearest[0]}'?")
+    return {field: native(entry[key]) for field, key in key_of_field.items()}
+
+
+def _messages(fields: Mapping[str, Any]) -> list[Message]:
+    if "text" in fields and "messages" in fields:
+        raise VoiceswitchError("A prompt has both a text and messages. Keep one.")
+    if "messages" in fields:
+        messages = parse_messages(fields["messages"])
+    elif isinstance(fields.get("text"), list | tuple):
+        messages = parse_messages(fields["text"])
+    else:
+        messages = [Message("user", _text(fields, "text"))]
+    if "system" in fields:
+        messages.insert(0, Message("system", _text(fields, "system")))
+    return messages
 
 
 def _text(fields: Mapping[str, Any], name: str) -> str:
@@ -139,6 +215,5 @@ def _text(fields: Mapping[str, Any], name: str) -> str:
     return as_text(value)
 
 
-def _tidy(cell: Any) -> str:
-    """Spaces around a cell and the kind of its line breaks cannot be seen, so they must not change the prompt."""
-    return as_text(cell).strip(" ").replace("\r\n", "\n")
+def _warn(message: str) -> None:
+    warnings.warn(message, VoiceswitchWarning, stacklevel=1)
