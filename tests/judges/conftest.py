@@ -3,7 +3,7 @@ import os
 import pytest
 from judges.fake_api import serve
 
-from voiceswitch.judges.llm import batches
+from voiceswitch.providers import batches
 from voiceswitch.providers.server import Server
 
 

@@ -6,7 +6,7 @@ import pytest
 from judges.fake_api import Http, Says, disclaimers, honest, items, judge_all, reply, right_labels
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.judges.llm import batches
+from voiceswitch.providers import batches
 
 # Judges the items on its input, with its notes in a file.
 SCRIPT = """

@@ -1,5 +1,8 @@
 import logging
+import signal
 import socket
+import subprocess
+import sys
 import threading
 import traceback
 
@@ -9,10 +12,24 @@ from judges.fake_api import Http, Says, disclaimers, honest, items, judge_all, r
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import Criterion, Label
 from voiceswitch.judges import make_judge
-from voiceswitch.judges.llm import api, direct
+from voiceswitch.judges.llm import direct
+from voiceswitch.providers import AnthropicAPI, api
+from voiceswitch.providers.in_flight import InFlight
 from voiceswitch.providers.server import Provider
 
 KEY = "sk-made-up-for-tests"
+# Judges two texts, and prints each verdict's key.
+SCRIPT = """
+import sys
+from voiceswitch.core.label import Item
+from voiceswitch.judges import make_judge
+from voiceswitch.judges.llm import direct
+
+direct.INTERRUPT_GRACE_SECONDS = 0.2
+items = [Item(text, "", text) for text in ("quick", "slow")]
+for verdicts in make_judge("openai:m", base_url=sys.argv[1]).judge(items, {}):
+    print(*(verdict.key for verdict in verdicts), flush=True)
+"""
 
 
 def test_labels_and_spans_come_back(server, provider):
@@ -110,14 +127,14 @@ def test_eight_requests_fly_at_once_and_verdicts_do_not_wait_for_the_slowest(ser
 
 
 def test_verdicts_in_flight_outlive_an_error_that_stops_the_run(server, provider, monkeypatch):
-    noticed, receive = threading.Event(), direct._InFlight.receive
+    noticed, receive = threading.Event(), InFlight.receive
 
     def receive_and_tell(flight):
         if flight.error:
             noticed.set()
         return receive(flight)
 
-    monkeypatch.setattr(direct._InFlight, "receive", receive_and_tell)
+    monkeypatch.setattr(InFlight, "receive", receive_and_tell)
     server.answer = lambda text: Http(402) if text.startswith("Text 0.") else noticed.wait(60) and honest(text)
     stored = []
     with pytest.raises(VoiceswitchError, match="credit"):
@@ -128,15 +145,37 @@ def test_verdicts_in_flight_outlive_an_error_that_stops_the_run(server, provider
 
 def test_verdicts_in_flight_outlive_an_interrupt(server, monkeypatch):
     def interrupt_once(flight):
-        monkeypatch.setattr(direct._InFlight, "receive", receive)
+        monkeypatch.setattr(InFlight, "receive", receive)
         raise KeyboardInterrupt
 
-    receive, stored = direct._InFlight.receive, []
-    monkeypatch.setattr(direct._InFlight, "receive", interrupt_once)
+    receive, stored = InFlight.receive, []
+    monkeypatch.setattr(InFlight, "receive", interrupt_once)
     monkeypatch.setattr(direct, "INTERRUPT_GRACE_SECONDS", 60)
     with pytest.raises(KeyboardInterrupt):
         judge_all(server.judge("openai"), items(range(50)), stored=stored)
     assert disclaimers(stored) == right_labels(range(8))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_ends_the_process_while_a_request_hangs(server):
+    hanging, released = threading.Event(), threading.Event()
+
+    def answer(text):
+        if text == "slow":
+            hanging.set()
+            released.wait(300)
+        return honest(text)
+
+    server.answer = answer
+    command = [sys.executable, "-c", SCRIPT, f"{server.url}/v1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            assert process.stdout.readline() == "quick\n"
+            assert hanging.wait(60)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == -signal.SIGINT
+        finally:
+            released.set()
 
 
 @pytest.mark.parametrize(("answer", "most"), [(Says("Hello!"), 27), (Http(500), 15)])
@@ -197,9 +236,7 @@ def test_another_server_gets_its_own_key_and_no_other(server, provider, monkeypa
 
 
 def test_the_providers_own_server_gets_the_providers_key(server, monkeypatch):
-    monkeypatch.setattr(
-        "voiceswitch.judges.llm.anthropic_api.AnthropicAPI.provider", Provider("anthropic", server.url, "x-api-key")
-    )
+    monkeypatch.setattr(AnthropicAPI, "provider", Provider("anthropic", server.url, "x-api-key"))
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     monkeypatch.setenv("VOICESWITCH_JUDGE_KEY", "private")
     judge_all(make_judge("anthropic:m"), items([0]))

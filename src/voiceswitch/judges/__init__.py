@@ -6,13 +6,11 @@ from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.label import Criterion, Judge
 from voiceswitch.core.rubric import CRITERIA
 from voiceswitch.judges.llm import Confirm, LLMJudge
-from voiceswitch.judges.llm.anthropic_api import AnthropicAPI
-from voiceswitch.judges.llm.openai_api import OpenAIAPI
 from voiceswitch.judges.llm.question import Question
+from voiceswitch.providers import APIS
 
 __all__ = ["check_judge", "make_judge"]
 
-_APIS: dict[str, type[AnthropicAPI] | type[OpenAIAPI]] = {"anthropic": AnthropicAPI, "openai": OpenAIAPI}
 _FORMS = "A judge is 'bundled', 'anthropic:MODEL' or 'openai:MODEL'."
 
 
@@ -24,7 +22,7 @@ def make_judge(
     confirm: Confirm | None = None,
     criteria: Sequence[Criterion] = CRITERIA,
 ) -> Judge:
-    """The judge of that name, or `judge` itself if it is one. This needs no key and loads nothing.
+    """Give the judge of that name, or `judge` itself if it is one. This needs no key and loads nothing.
 
     `confirm` is shown an estimate of tokens before money is spent, and answers whether to go on.
     """
@@ -32,23 +30,33 @@ def make_judge(
         if not all(hasattr(judge, member) for member in ("name", "version", "judge")):
             raise VoiceswitchError(f"A {type(judge).__name__} is not a judge. {_FORMS}")
         return judge
-    provider, _, model = (part.strip() for part in judge.partition(":"))
-    if provider not in ("bundled", *_APIS):
-        raise VoiceswitchError(f"There is no judge '{judge}'. {_FORMS} {suggest(provider, ['bundled', *_APIS])}")
-    if bool(model) != (provider in _APIS):
-        raise VoiceswitchError(f"There is no judge '{judge}'. {_FORMS} For example: anthropic:claude-opus-4-8")
+    provider, model = _parse_name(judge)
     if batch and provider != "anthropic":
         raise VoiceswitchError(f"Only anthropic: judges can work in batches. Turn batches off to use '{judge}'.")
     if provider == "bundled":
         return _bundled_judge(base_url, criteria)
-    api = _APIS[provider](model, Question(criteria), base_url)
-    return LLMJudge(api, batch=batch, confirm=confirm)
+    question = Question(criteria)
+    api = APIS[provider](model, base_url, role="judge")
+    return LLMJudge(api, question, batch=batch, confirm=confirm)
 
 
 def check_judge(judge: Judge) -> None:
     """Raise now, and not after hours of sampling, if the judge lacks its extra or its key. Nothing is sent."""
     if isinstance(judge, LLMJudge):
         judge.api.check()
+
+
+def _parse_name(name: str) -> tuple[str, str]:
+    """Split a judge's name into its provider and its model, which is empty for the bundled judge."""
+    provider, _, model = name.partition(":")
+    provider, model = provider.strip(), model.strip()
+    known = ["bundled", *APIS]
+    if provider not in known:
+        raise VoiceswitchError(f"There is no judge '{name}'. {_FORMS} {suggest(provider, known)}")
+    needs_model = provider in APIS
+    if bool(model) != needs_model:
+        raise VoiceswitchError(f"There is no judge '{name}'. {_FORMS} For example: anthropic:claude-opus-4-8")
+    return provider, model
 
 
 def _bundled_judge(base_url: str | None, criteria: Sequence[Criterion]) -> Judge:

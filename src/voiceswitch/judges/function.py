@@ -33,8 +33,9 @@ class FunctionJudge:
         given_at = time.monotonic()
         try:
             for item in items:
-                verdicts.append(self._verdict(item))
-                watch.see(verdicts[-1:])
+                verdict = self._verdict(item)
+                verdicts.append(verdict)
+                watch.see([verdict])
                 watch.raise_if_broken()
                 # A quick function should not wait for a write per text, nor a slow one lose much to a crash.
                 if time.monotonic() - given_at > STORE_EVERY_SECONDS:
@@ -71,8 +72,10 @@ def _fingerprint(function: Any) -> object:
     except OSError:  # typed at a prompt
         source = repr(_constant(function.__code__))
     outer = inspect.getclosurevars(function)
+    outer_by_name = {**outer.globals, **outer.nonlocals}
+    outer_values = [outer_by_name[name] for name in sorted(outer_by_name)]
     # A list or dict from outside may be a cache or a log, which would give a new version with every call.
-    fixed = [value for _, value in sorted({**outer.globals, **outer.nonlocals}.items()) if isinstance(value, Hashable)]
+    fixed = [value for value in outer_values if isinstance(value, Hashable)]
     return [source, _constant([function.__defaults__, function.__kwdefaults__, fixed])]
 
 

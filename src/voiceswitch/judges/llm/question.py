@@ -8,6 +8,7 @@ from typing import Any
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import Criterion, Item, Label, Verdict
 from voiceswitch.core.rubric import PREAMBLE
+from voiceswitch.providers.exchange import Request, Schema
 
 _TASK = (
     'You label texts for a study. The user\'s message is a JSON object with a "prompt" and the "response" that was '
@@ -21,6 +22,9 @@ _REPLY = (
 )
 # A server that applies a chat template would turn <|im_end|> or [INST] in a text into real turn markers.
 _MARKER_START = re.compile(r"<|\[(?=/?[A-Z_]+\])")
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+_BYTES_PER_TOKEN = 3.5  # in English, roughly
+_TOKENS_PER_ANSWER = 35
 
 
 class Question:
@@ -32,6 +36,15 @@ class Question:
         self.schema = _object({each.name: _answer_schema(each) for each in criteria})
         self.max_tokens = 256 * max(4, len(criteria))
 
+    def request(self, item: Item) -> Request:
+        return Request(
+            messages=[{"role": "user", "content": self.message(item)}],
+            max_tokens=self.max_tokens,
+            system=self.instructions,
+            temperature=0,
+            schema=Schema("labels", self.schema),
+        )
+
     def message(self, item: Item) -> str:
         """The item as JSON, whose quoting no text can break out of."""
         text = json.dumps({"prompt": item.prompt, "response": item.text}, ensure_ascii=False)
@@ -39,13 +52,14 @@ class Question:
         return text.encode(errors="backslashreplace").decode()  # a lone surrogate cannot be sent as UTF-8
 
     def estimate_tokens(self, items: Sequence[Item]) -> tuple[int, int]:
-        """Rough input and output tokens: English runs at about 3.5 bytes a token."""
-        fixed = len(self.instructions.encode()) + len(json.dumps(self.schema))
-        size = sum(fixed + len(self.message(item).encode()) for item in items)
-        return round(size / 3.5), 35 * len(self.criteria) * len(items)
+        """Guess how many input and output tokens it takes to ask about all the items."""
+        fixed_bytes = len(self.instructions.encode()) + len(json.dumps(self.schema))
+        total_bytes = sum(fixed_bytes + len(self.message(item).encode()) for item in items)
+        answers = len(self.criteria) * len(items)
+        return round(total_bytes / _BYTES_PER_TOKEN), answers * _TOKENS_PER_ANSWER
 
     def read(self, item: Item, reply: str) -> Verdict:
-        """All the labels or none: a reply that is wrong in one place is not trusted in another."""
+        """Take all the labels from a reply, or none: one that is wrong in one place is not trusted in another."""
         try:
             answers = json.loads(reply, object_pairs_hook=_without_repeats)
         except (ValueError, RecursionError):
@@ -103,8 +117,10 @@ def _is_allowed(answer: object, criterion: Criterion) -> bool:
 
 
 def _find_span(sentence: str, text: str) -> tuple[int, int] | None:
-    """Where the quotation is, allowing for the white space and quotation marks that models tidy as they copy."""
-    straight = str.maketrans("‘’“”", "''\"\"")
-    words = sentence.translate(straight).split()
-    match = re.search(r"\s+".join(map(re.escape, words)), text.translate(straight)) if words else None
+    """Find a quotation in the text, allowing for the white space and quotation marks that models tidy as they copy."""
+    words = sentence.translate(_STRAIGHT_QUOTES).split()
+    if not words:
+        return None
+    pattern = r"\s+".join(re.escape(word) for word in words)
+    match = re.search(pattern, text.translate(_STRAIGHT_QUOTES))
     return match.span() if match else None

@@ -7,7 +7,7 @@ without an id means "look for it on the server before sending it again".
 import json
 import time
 import warnings
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import takewhile
@@ -15,8 +15,8 @@ from typing import Any
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.label import Item, Verdict
-from voiceswitch.judges.llm.anthropic_api import AnthropicAPI
+from voiceswitch.providers.anthropic_api import AnthropicAPI
+from voiceswitch.providers.exchange import Reply, Request
 
 # Well under the API's 100,000 requests and 256 MB.
 MAX_REQUESTS = 10_000
@@ -30,42 +30,46 @@ ATTEMPTS = 3
 @dataclass
 class _Note:
     name: str
-    request_ids: list[str]  # those whose verdicts have not been given yet
+    request_ids: list[str]  # those whose replies have not been given yet
     earlier_batches: list[str]  # the server's newest just before: ours, if it exists, is listed ahead of them
     batch_id: str | None = None
 
 
 class Batches:
-    """The batches that hold, or will hold, some items."""
+    """The batches that hold, or will hold, some requests.
+
+    A request's id must stay the same after a restart, and change with its content. `notes` must be durable as soon as
+    it is written. Only the notes of the same `owner` are read.
+    """
 
     def __init__(
-        self, api: AnthropicAPI, client: Any, version: str, items: Sequence[Item], notes: MutableMapping[str, str]
+        self,
+        api: AnthropicAPI,
+        client: Any,
+        requests: Mapping[str, Request],
+        notes: MutableMapping[str, str],
+        *,
+        owner: str,
     ) -> None:
         self._api = api
         self._client = client
+        self._pending = dict(requests)
         self._notes = notes
-        self._prefix = f"batch:{version}:"
+        self._prefix = f"batch:{owner}:"
         self._last_error = ""
         self._lost: set[str] = set()
-        # With the judge and the text in its id, a result can never be taken for another question's.
-        self._pending = {digest(version, item.key, item.prompt, item.text): item for item in items}
 
-    @property
-    def unjudged(self) -> list[Item]:
-        return list(self._pending.values())
-
-    def judge(self, approve: Callable[[Sequence[Item]], None]) -> Iterator[list[Verdict]]:
-        """Submit the items that no batch holds, then wait for all of them."""
+    def submit_and_collect(self, approve: Callable[[Sequence[str]], None]) -> Iterator[dict[str, Reply]]:
+        """Submit the requests that no batch holds, then wait for all. `approve` sees their ids first, and may raise."""
         approved: set[str] = set()
         for _ in range(ATTEMPTS):
-            held = {request_id for note in self._read_notes() for request_id in note.request_ids}
-            new = [request_id for request_id in self._pending if request_id not in held]
-            if unapproved := [self._pending[request_id] for request_id in new if request_id not in approved]:
+            new = self._unsubmitted()
+            if unapproved := [request_id for request_id in new if request_id not in approved]:
                 approve(unapproved)
-                approved.update(new)
+                approved.update(unapproved)
             with self._explaining_errors():
-                for requests in self._split(new):
-                    self._submit(requests)
+                for entries in self._split(new):
+                    self._submit(entries)
             yield from self.collect()
             if not self._pending:
                 return
@@ -73,8 +77,8 @@ class Batches:
             f"{self._api.server.url} did not take the batch ({self._last_error}). Try again later, or turn batches off."
         )
 
-    def collect(self) -> Iterator[list[Verdict]]:
-        """Wait for the noted batches that hold any of the items. Items of a batch that is lost stay unjudged."""
+    def collect(self) -> Iterator[dict[str, Reply]]:
+        """Wait for each noted batch that holds any of the requests, and give its replies by id. A lost one has none."""
         for note in self._read_notes():
             wanted = [request_id for request_id in note.request_ids if request_id in self._pending]
             if not wanted:
@@ -84,10 +88,18 @@ class Batches:
             if results is None:
                 self._give_up(note)
                 continue
-            yield [self._verdict(self._pending.pop(request_id), results.get(request_id)) for request_id in wanted]
-            # Only now are they stored. The batch's other results stay on offer for a later call.
+            for request_id in wanted:
+                del self._pending[request_id]
+            yield {request_id: self._reply(results.get(request_id)) for request_id in wanted}
+            # Only now has the caller stored them. The batch's other results stay on offer for a later call.
             note.request_ids = sorted(set(note.request_ids).difference(wanted))
             self._write(note)
+
+    def _unsubmitted(self) -> list[str]:
+        held: set[str] = set()
+        for note in self._read_notes():
+            held.update(note.request_ids)
+        return [request_id for request_id in self._pending if request_id not in held]
 
     def _give_up(self, note: _Note) -> None:
         if note.batch_id is None:
@@ -96,34 +108,36 @@ class Batches:
         # The note stays, since the batch may only be hidden from today's key.
         self._lost.add(note.batch_id)
         message = (
-            f"The server has no results for batch {note.batch_id}, so its responses must be judged again. "
+            f"The server has no results for batch {note.batch_id}, so its requests must be sent again. "
             "If it was sent with another workspace's key, stop and use that key."
         )
         warnings.warn(message, VoiceswitchWarning, stacklevel=2)
 
     def _split(self, request_ids: list[str]) -> Iterator[list[dict[str, Any]]]:
-        requests: list[dict[str, Any]] = []
-        total = 0
+        """Give the requests as the API takes them, in lists that each fit in one batch."""
+        entries: list[dict[str, Any]] = []
+        total_bytes = 0
         for request_id in request_ids:
-            request = {"custom_id": request_id, "params": self._api.parameters(self._pending[request_id])}
-            size = len(json.dumps(request))
-            if requests and (len(requests) == MAX_REQUESTS or total + size > MAX_BYTES):
-                yield requests
-                requests, total = [], 0
-            requests.append(request)
-            total += size
-        if requests:
-            yield requests
+            entry = {"custom_id": request_id, "params": self._api.parameters(self._pending[request_id])}
+            size = len(json.dumps(entry))
+            is_full = len(entries) == MAX_REQUESTS or total_bytes + size > MAX_BYTES
+            if entries and is_full:
+                yield entries
+                entries, total_bytes = [], 0
+            entries.append(entry)
+            total_bytes += size
+        if entries:
+            yield entries
 
-    def _submit(self, requests: list[dict[str, Any]]) -> None:
-        request_ids = [request["custom_id"] for request in requests]
+    def _submit(self, entries: list[dict[str, Any]]) -> None:
+        request_ids = [entry["custom_id"] for entry in entries]
         earlier = [batch.id for batch in self._client.messages.batches.list(limit=20).data]
         note = _Note(self._prefix + digest(request_ids), request_ids, earlier)
         self._write(note)
         try:
             # The SDK's own retries could create, and bill, the batch several times.
             once = self._client.with_options(max_retries=0, timeout=600.0)
-            note.batch_id = once.messages.batches.create(requests=requests).id
+            note.batch_id = once.messages.batches.create(requests=entries).id
         except self._api.sdk.APIError as error:
             self._last_error = self._api.describe(error)
             status = getattr(error, "status_code", 500)
@@ -137,7 +151,7 @@ class Batches:
             self._write(note)
 
     def _search(self, note: _Note) -> dict[str, Any] | None:
-        """The results of a batch whose id was never noted, or None if it was never created.
+        """Find the results of a batch whose id was never noted. None if it was never created.
 
         A batch shows what it holds only once it has ended, so every newer one of the right size is waited for.
         """
@@ -147,7 +161,8 @@ class Batches:
             newest_first = self._client.messages.batches.list(limit=100)
             newer = list(takewhile(lambda batch: batch.id not in note.earlier_batches, newest_first))
             for batch in reversed(newer):
-                if batch.id in ruled_out or sum(batch.request_counts.to_dict().values()) != len(note.request_ids):
+                size = sum(batch.request_counts.to_dict().values())
+                if batch.id in ruled_out or size != len(note.request_ids):
                     continue
                 results = self._results(batch.id)
                 if results and results.keys() <= set(note.request_ids):
@@ -158,26 +173,32 @@ class Batches:
         return None
 
     def _results(self, batch_id: str) -> dict[str, Any] | None:
-        """Wait for the batch to end. None if it has been deleted, or is too old to have results."""
-        batches, pause = self._client.messages.batches, FIRST_POLL_SECONDS
+        """Wait for the batch to end, and give its results by id. None if it was deleted, or is too old to have any."""
+        batches = self._client.messages.batches
+        pause = FIRST_POLL_SECONDS
         try:
             while (batch := batches.retrieve(batch_id)).processing_status != "ended":
                 time.sleep(pause)
                 pause = min(2 * pause, MAX_POLL_SECONDS)
-            return None if batch.archived_at else {line.custom_id: line.result for line in batches.results(batch_id)}
+            if batch.archived_at:
+                return None
+            return {line.custom_id: line.result for line in batches.results(batch_id)}
         except self._api.sdk.NotFoundError:
             return None
 
-    def _verdict(self, item: Item, result: Any) -> Verdict:
+    def _reply(self, result: Any) -> Reply:
         if result is None:
-            return Verdict(item.key, failure="missing from its batch")
+            return Reply(failure="missing from its batch")
         if result.type == "succeeded":
-            return self._api.read(item, result.message)
-        cause = f": {result.error.error.message}" if result.type == "errored" else ""
-        return Verdict(item.key, failure=self._api.server.quote(f"{result.type} in its batch{cause}"))
+            return self._api.read(result.message)
+        failure = f"{result.type} in its batch"
+        if result.type == "errored":
+            failure += f": {result.error.error.message}"
+        return Reply(failure=self._api.server.quote(failure))
 
     def _read_notes(self) -> list[_Note]:
-        notes = [_Note(**json.loads(text)) for name, text in self._notes.items() if name.startswith(self._prefix)]
+        texts = [text for name, text in self._notes.items() if name.startswith(self._prefix)]
+        notes = [_Note(**json.loads(text)) for text in texts]
         return [note for note in notes if note.batch_id not in self._lost]
 
     def _write(self, note: _Note) -> None:
@@ -195,6 +216,6 @@ class Batches:
         except (self._api.sdk.AnthropicError, httpx2.HTTPError, json.JSONDecodeError) as error:
             self._api.raise_if_hopeless(error)
             raise VoiceswitchError(
-                f"The judge's batch could not be sent or fetched ({self._api.describe(error)}). "
+                f"The {self._api.role}'s batch could not be sent or fetched ({self._api.describe(error)}). "
                 "Run this again: a batch that was sent is picked up, not paid for twice."
             ) from None

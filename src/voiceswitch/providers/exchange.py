@@ -1,0 +1,36 @@
+"""What a served model is sent and what comes back, in a form that belongs to no one API."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# How failures begin. They are stored, so the words stay as they are.
+CUT_OFF = "cut off"  # by `max_tokens`
+REFUSED = "refused"  # by the model
+REJECTED = "rejected"  # by the server, because of something in this request
+NO_ANSWER = "no answer"  # the server's fault, whatever the request
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The JSON Schema that a reply is to follow. Some servers do not enforce it, so check the reply."""
+
+    name: str
+    definition: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[dict[str, str]]  # each has a role and its content
+    max_tokens: int
+    system: str | None = None
+    temperature: float = 0  # Anthropic's models and OpenAI's reasoning models take none, and keep their own
+    schema: Schema | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The model's text and, unless the model finished it normally, what went wrong."""
+
+    text: str = ""
+    failure: str | None = None
