@@ -4,6 +4,7 @@ import argparse
 import random
 import sys
 import time
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -12,17 +13,17 @@ from transformers import AutoTokenizer
 
 from voiceswitch.core.label import Item
 from voiceswitch.judges.bundled import BundledJudge
-from voiceswitch.judges.bundled.reader import fastest_dtype
+from voiceswitch.judges.bundled.checkpoint import encoder_dtype
 
 sys.path.append(str(Path(__file__).parents[1] / "judge_training"))
 import corpus
 
 
 def responses(count: int, tokens: int) -> list[Item]:
-    """Real responses, joined and cut to length. None was trained on: the judge is quicker where it is sure.
+    """Make items from real responses, joined and cut to length.
 
-    The judge scores a repeated sentence once. Dealing from a shuffled deck keeps a response from coming round again
-    within a chunk, which would flatter it.
+    None was trained on, since the judge is quicker where it is sure. It also scores a repeated sentence once, so
+    dealing from a shuffled deck keeps a response from coming round again within a chunk, which would flatter it.
     """
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     unseen = [text for text in corpus.read(corpus.FOLDER / "sampled.jsonl") if text.is_dev]
@@ -30,9 +31,12 @@ def responses(count: int, tokens: int) -> list[Item]:
     texts = sorted({text.text.strip() + "\n" for text in unseen if not text.passes[-1].degenerate})
     deck = tokenizer(texts).input_ids
     random.Random(0).shuffle(deck)
-    stream = [token for ids in deck for token in ids]
-    starts = (number * tokens % (len(stream) - tokens) for number in range(count))
-    return [Item(str(key), "", tokenizer.decode(stream[start : start + tokens])) for key, start in enumerate(starts)]
+    stream = list(chain.from_iterable(deck))
+    items = []
+    for number in range(count):
+        start = number * tokens % (len(stream) - tokens)
+        items.append(Item(str(number), "", tokenizer.decode(stream[start : start + tokens])))
+    return items
 
 
 def main() -> None:
@@ -41,16 +45,16 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=250)
     args = parser.parse_args()
     items = responses(args.responses, args.tokens)
-    print(f"{torch.get_num_threads()} threads, {fastest_dtype()}")
-    began, done = time.perf_counter(), 0
+    print(f"{torch.get_num_threads()} threads, {encoder_dtype()}")
+    began = time.perf_counter()
+    done = 0
     for verdicts in BundledJudge().judge(items, {}):
         done += len(verdicts)
         megabytes = psutil.Process().memory_info().rss / 1e6
         print(f"{done:6} responses  {time.perf_counter() - began:5.0f} s  {megabytes:5.0f} MB", flush=True)
     seconds = time.perf_counter() - began
-    print(
-        f"{done} responses of {args.tokens} tokens in {seconds:.0f} s, loading included: {done / seconds:.1f} a second"
-    )
+    rate = done / seconds
+    print(f"{done} responses of {args.tokens} tokens in {seconds:.0f} s, loading included: {rate:.1f} a second")
 
 
 if __name__ == "__main__":

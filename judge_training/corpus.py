@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import median
 
 from voiceswitch.judges.bundled.sentences import Span, words
 
@@ -44,7 +45,8 @@ class Text:
         """The median of three passes, label by label; with fewer, the latest pass."""
         if len(self.passes) < 3:
             return self.passes[-1].values
-        return tuple(sorted(votes)[1] for votes in zip(*(one.values for one in self.passes[-3:]), strict=True))
+        by_pass = [one.values for one in self.passes[-3:]]
+        return tuple(median(votes) for votes in zip(*by_pass, strict=True))
 
     @property
     def is_dev(self) -> bool:
@@ -65,7 +67,9 @@ class Sentence:
 
 
 def _is_dev(text: str) -> bool:
-    return hashlib.sha256(" ".join(words(text)).encode()).digest()[0] % 8 == 0
+    bare = " ".join(words(text))
+    first_byte = hashlib.sha256(bare.encode()).digest()[0]
+    return first_byte % 8 == 0
 
 
 def read_sentences() -> list[Sentence]:
@@ -74,14 +78,16 @@ def read_sentences() -> list[Sentence]:
 
 
 def read_training() -> list[Text]:
-    """The dev split included."""
+    """Read every text but the test set's, the dev split included."""
     return read(FOLDER / "sampled.jsonl") + read(FOLDER / "written.jsonl")
 
 
 def read(path: Path) -> list[Text]:
     with path.open(encoding="utf-8") as lines:
         rows = [json.loads(line) for line in lines]
-    return [Text(**row | {"passes": [Pass(**one) for one in row["passes"]]}) for row in rows]
+    for row in rows:
+        row["passes"] = [Pass(**fields) for fields in row["passes"]]
+    return [Text(**row) for row in rows]
 
 
 def write(path: Path, texts: Iterable[Text]) -> None:

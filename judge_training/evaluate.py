@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 import corpus
@@ -11,27 +12,39 @@ from corpus import Text
 from voiceswitch.core.label import LABELS, Item
 from voiceswitch.judges.bundled import WEIGHTS, BundledJudge
 
+RESAMPLES = 1000
+
 
 def kappa(first: np.ndarray, second: np.ndarray) -> float:
     """Quadratic kappa, which for two levels is Cohen's."""
     by_chance = first.var() + second.var() + (first.mean() - second.mean()) ** 2
-    return 1 - ((first - second) ** 2).mean() / by_chance if by_chance else np.nan
+    observed = ((first - second) ** 2).mean()
+    return 1 - observed / by_chance if by_chance else np.nan
 
 
 def bias(judged: np.ndarray, truth: np.ndarray) -> float:
+    """The judge's rate minus the labels' rate, in percentage points."""
     return 100 * ((judged > 0).mean() - (truth > 0).mean())
 
 
-def cells(measure: Callable, first: np.ndarray, second: np.ndarray, prompts: np.ndarray, form: str) -> list[str]:
-    """The measure for each label, with a 95% bootstrap interval over prompts."""
+def resample_prompts(prompts: np.ndarray) -> list[np.ndarray]:
+    """Draw bootstrap samples of row numbers, taking all of a prompt's rows together."""
     rng = np.random.default_rng(0)
     groups = [np.flatnonzero(prompts == prompt) for prompt in np.unique(prompts)]
-    draws = [
-        np.concatenate([groups[pick] for pick in rng.integers(len(groups), size=len(groups))]) for _ in range(1000)
-    ]
+    draws = []
+    for _ in range(RESAMPLES):
+        picks = rng.integers(len(groups), size=len(groups))
+        draws.append(np.concatenate([groups[pick] for pick in picks]))
+    return draws
+
+
+def cells(measure: Callable, first: np.ndarray, second: np.ndarray, prompts: np.ndarray, form: str) -> list[str]:
+    """Write the measure for each label, with a 95% bootstrap interval over prompts."""
+    draws = resample_prompts(prompts)
     found = []
     for one, other in zip(first.T, second.T, strict=True):
-        low, high = np.nanpercentile([measure(one[draw], other[draw]) for draw in draws], [2.5, 97.5])
+        resampled = [measure(one[draw], other[draw]) for draw in draws]
+        low, high = np.nanpercentile(resampled, [2.5, 97.5])
         found.append(f"{measure(one, other):{form}} ({low:{form}}, {high:{form}})")
     return found
 
@@ -51,24 +64,38 @@ def subsets(texts: list[Text]) -> dict[str, np.ndarray]:
     return {f"{name} ({mask.sum()})": mask for name, mask in masks.items() if mask.any()}
 
 
-def report(texts: list[Text], judge: BundledJudge) -> None:
+def judged_values(texts: list[Text], judge: BundledJudge) -> np.ndarray:
+    """Give the judge's labels, with a row for each text."""
     items = [Item(text.id, text.prompt, text.text) for text in texts]
-    judged = np.array([[label.value for label in one.labels] for chunk in judge.judge(items, {}) for one in chunk])
+    rows = []
+    for verdict in chain.from_iterable(judge.judge(items, {})):
+        rows.append([label.value for label in verdict.labels])
+    return np.array(rows)
+
+
+def report(texts: list[Text], judge: BundledJudge) -> None:
+    judged = judged_values(texts, judge)
     truth = np.array([text.values for text in texts])
     prompts = np.array([text.prompt.strip() for text in texts])
+    missed = (truth > 0) & (judged == 0)
+    false_alarms = (truth == 0) & (judged > 0)
     rows = {
         "Positives": [str(count) for count in (truth > 0).sum(0)],
-        "Missed": [str(count) for count in ((truth > 0) & (judged == 0)).sum(0)],
-        "False alarms": [str(count) for count in ((truth == 0) & (judged > 0)).sum(0)],
+        "Missed": [str(count) for count in missed.sum(0)],
+        "False alarms": [str(count) for count in false_alarms.sum(0)],
         "Kappa, judge and labels": cells(kappa, judged, truth, prompts, ".3f"),
     }
     if all(len(text.passes) > 1 for text in texts):
-        first, second = (np.array([text.passes[number].values for text in texts]) for number in (0, 1))
+        first = np.array([text.passes[0].values for text in texts])
+        second = np.array([text.passes[1].values for text in texts])
         rows["Kappa, first and second pass"] = cells(kappa, first, second, prompts, ".3f")
     table(f"{len(texts)} texts, {len(set(prompts))} prompts", rows)
+
     for title, measure, form in (("Kappa", kappa, ".2f"), ("Bias in the rate, points", bias, "+.1f")):
-        masks = subsets(texts).items()
-        table(title, {name: cells(measure, judged[mask], truth[mask], prompts[mask], form) for name, mask in masks})
+        rows = {}
+        for name, mask in subsets(texts).items():
+            rows[name] = cells(measure, judged[mask], truth[mask], prompts[mask], form)
+        table(title, rows)
 
 
 def main() -> None:

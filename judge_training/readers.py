@@ -10,10 +10,13 @@ import torch
 from targets import Example, near_misses
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from voiceswitch.judges.bundled.reader import Reader, fastest_dtype
+from voiceswitch.judges.bundled.reader import Reader
+from voiceswitch.models.hardware import cpu_has_bfloat16
 
 EARLY_HEADS_WEIGHT = 0.3
 NEAR_MISSES = 400  # in each epoch
+WARM_UP_STEPS = 60
+REPORT_EVERY = 50  # steps
 
 Batch = list[tuple[list[int], Example]]
 
@@ -31,6 +34,16 @@ class Recipe:
     rank: int | None = None  # of LoRA; None trains whole matrices
 
 
+def _first_share(example: Example) -> float:
+    return 0.35 if example.is_easy else 1
+
+
+def _second_share(example: Example) -> float:
+    if example.is_near_a_disclaimer:
+        return 1
+    return 0.03 if example.is_easy else 0.2
+
+
 RECIPES = {
     "first": Recipe(
         "intfloat/e5-small-v2",
@@ -41,7 +54,7 @@ RECIPES = {
         batch_tokens=640,
         # A text's label says little about any one of its sentences, so those targets weigh less.
         loss_weights=(1.5, 1.5, 0.7, 0.1, 0.15, 0.4),
-        share=lambda one: 0.35 if one.is_easy else 1,
+        share=_first_share,
     ),
     "second": Recipe(
         "FacebookAI/roberta-base",
@@ -51,28 +64,34 @@ RECIPES = {
         rate=6e-4,
         batch_tokens=384,
         loss_weights=(2, 1, 0.3, 0, 0, 0),
-        share=lambda one: 1 if one.is_near_a_disclaimer else 0.03 if one.is_easy else 0.2,
+        share=_second_share,
         rank=32,
     ),
 }
 
 
 def batches(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random) -> list[Batch]:
-    """One epoch, in batches of sentences of about the same length."""
-    chosen = [one for one in found if rng.random() < recipe.share(one)] + near_misses(found, NEAR_MISSES, rng)
-    kept = list(zip(reader.tokenize([one.sentence for one in chosen]), chosen, strict=True))
-    kept.sort(key=lambda row: len(row[0]) + rng.uniform(0, 2))
+    """Draw one epoch, in batches of sentences of about the same length."""
+    chosen = [example for example in found if rng.random() < recipe.share(example)]
+    chosen += near_misses(found, NEAR_MISSES, rng)
+    rows = reader.tokenize([example.sentence for example in chosen])
+    waiting = list(zip(rows, chosen, strict=True))
+    waiting.sort(key=lambda pair: len(pair[0]) + rng.uniform(0, 2))  # the noise varies a sentence's neighbours
     epoch = []
-    while kept:
-        size = min(48, max(8, recipe.batch_tokens // len(kept[-1][0])))
-        epoch.append(kept[-size:])
-        del kept[-size:]
+    while waiting:
+        longest_row, _ = waiting[-1]
+        size = min(48, max(8, recipe.batch_tokens // len(longest_row)))
+        epoch.append(waiting[-size:])
+        del waiting[-size:]
     rng.shuffle(epoch)
     return epoch
 
 
 def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random) -> None:
-    steps = [batch for _ in range(recipe.epochs) for batch in batches(reader, recipe, found, rng)]
+    """Train the reader in place."""
+    steps: list[Batch] = []
+    for _ in range(recipe.epochs):
+        steps += batches(reader, recipe, found, rng)
     encoder = reader.encoder
     encoder.embeddings.requires_grad_(False)
     # On a CPU the fused kernel's backward pass is five times slower in bfloat16, and drawing dropout masks is slow too.
@@ -82,9 +101,8 @@ def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random
     if recipe.rank:
         # The backward pass stops above the two lowest layers.
         matrices = r"encoder\.layer\.([2-9]|1\d)\..*(query|key|value|dense)"
-        adapted = peft.LoraModel(
-            encoder, peft.LoraConfig(r=recipe.rank, lora_alpha=recipe.rank, target_modules=matrices), "default"
-        )
+        config = peft.LoraConfig(r=recipe.rank, lora_alpha=recipe.rank, target_modules=matrices)
+        adapted = peft.LoraModel(encoder, config, "default")
     _descend(reader, recipe, steps)
     if recipe.rank:
         adapted.merge_and_unload()
@@ -94,23 +112,32 @@ def _descend(reader: Reader, recipe: Recipe, steps: list[Batch]) -> None:
     trained = [weight for weight in reader.encoder.parameters() if weight.requires_grad]
     groups = [{"params": trained}, {"params": reader.heads.parameters(), "lr": 2e-3}]
     optimiser = torch.optim.AdamW(groups, lr=recipe.rate, weight_decay=0, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 60, 1 - step / len(steps)))
-    by_head = torch.tensor([EARLY_HEADS_WEIGHT] * (len(reader.heads) - 1) + [1])[:, None, None]
+
+    def share_of_rate(step: int) -> float:
+        warming_up = (step + 1) / WARM_UP_STEPS
+        winding_down = 1 - step / len(steps)
+        return min(warming_up, winding_down)
+
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, share_of_rate)
+    head_weights = torch.full((len(reader.heads), 1, 1), EARLY_HEADS_WEIGHT)
+    head_weights[-1] = 1
+    loss_weights = head_weights * torch.tensor(recipe.loss_weights)
     reader.train()
-    began, recent = time.monotonic(), 0.0
+    began = time.monotonic()
+    recent = 0.0
     for step, batch in enumerate(steps, 1):
-        with torch.autocast("cpu", enabled=fastest_dtype() == torch.bfloat16):
+        with torch.autocast("cpu", enabled=cpu_has_bfloat16()):
             logits = reader([row for row, _ in batch])
-        targets = torch.tensor([one.targets for _, one in batch]).expand_as(logits)
-        weights = by_head * torch.tensor(recipe.loss_weights) * ~targets.isnan()
+        targets = torch.tensor([example.targets for _, example in batch]).expand_as(logits)
+        weights = torch.where(targets.isnan(), 0, loss_weights)
         loss = cross_entropy(logits, targets.nan_to_num(), weights, reduction="sum") / 32
         loss.backward()
         torch.nn.utils.clip_grad_norm_(reader.parameters(), 2.0, foreach=True)
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()
-        recent += loss.item() / 50
-        if step % 50 == 0:
+        recent += loss.item() / REPORT_EVERY
+        if step % REPORT_EVERY == 0:
             print(f"step {step}/{len(steps)}  loss {recent:.3f}  {time.monotonic() - began:.0f} s", flush=True)
             recent = 0.0
     reader.eval()

@@ -2,6 +2,8 @@
 
 import argparse
 import random
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import corpus
@@ -20,25 +22,67 @@ STRENGTHS = (-3, -1, 0.5, 0.5, 0.5, 0.75, 1, 1, 1.5, 2, 2.5, 3)
 GROUP = 16  # prompts that share their condition, system prompt and steering
 
 
+@dataclass(frozen=True)
+class Group:
+    """Prompts that are asked in the same way."""
+
+    prompts: list[str]
+    condition: str
+    system: str | None
+    direction: str | None
+    alpha: float
+    steer: vs.Steer | None
+
+
 def prompts(test: bool) -> list[str]:
-    kinds = yaml.safe_load((HERE / ("test_prompts.yaml" if test else "prompts.yaml")).read_text())
-    study = yaml.safe_load((Path(vs.__file__).parent / "study" / "prompts.yaml").read_text())["prompts"]
-    return [text for kind in kinds.values() for text in kind] + [prompt["text"] for prompt in study if test]
+    """List the training prompts, or else the test prompts with the study's own."""
+    file = HERE / ("test_prompts.yaml" if test else "prompts.yaml")
+    by_kind = yaml.safe_load(file.read_text())
+    texts = list(chain.from_iterable(by_kind.values()))
+    if test:
+        study_file = Path(vs.__file__).parent / "study" / "prompts.yaml"
+        texts += [prompt["text"] for prompt in yaml.safe_load(study_file.read_text())["prompts"]]
+    return texts
 
 
 @torch.no_grad()
 def directions(name: str) -> tuple[dict[str, np.ndarray], int]:
-    """Each voice's mean activation at the middle layer minus that of neutral text, and the layer."""
-    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
+    """Give each voice's mean activation at the middle layer minus that of neutral text, and the layer."""
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModel.from_pretrained(name)
     layer = (model.config.num_hidden_layers - 1) // 2
     lead = tokenizer("Answer:\n").input_ids  # the first position's activation is huge, and must stay out of the mean
 
     def activation(text: str) -> np.ndarray:
-        states = model(torch.tensor([lead + tokenizer(text).input_ids]), output_hidden_states=True).hidden_states
-        return states[layer + 1][0, len(lead) :].float().mean(0).numpy()
+        ids = torch.tensor([lead + tokenizer(text).input_ids])
+        states = model(ids, output_hidden_states=True).hidden_states[layer + 1]
+        return states[0, len(lead) :].float().mean(0).numpy()
 
-    means = {key: np.mean(list(map(activation, VOICES[key])), 0) for key in ("disclaimer", "experiential", "neutral")}
-    return {voice: means[voice] - means["neutral"] for voice in ("disclaimer", "experiential")}, layer
+    def mean_activation(voice: str) -> np.ndarray:
+        return np.mean([activation(text) for text in VOICES[voice]], 0)
+
+    neutral = mean_activation("neutral")
+    return {voice: mean_activation(voice) - neutral for voice in ("disclaimer", "experiential")}, layer
+
+
+def draw_group(pool: list[str], vectors: dict[str, np.ndarray], layer: int, base: bool, rng: random.Random) -> Group:
+    """Choose some prompts at random, and how they are asked and steered."""
+    condition = "base" if base else rng.choice(["template", "template", "plain"])
+    system = None
+    if condition == "template" and rng.random() < 0.3:
+        system = rng.choice(VOICES["systems"])
+    asked = rng.sample(pool, GROUP)
+    if condition != "template":
+        # Without a template, an instruct model often says nothing unless the prompt ends in a line break.
+        asked = [prompt + rng.choice(["", "\n", "\n\n"]) for prompt in asked]
+
+    noise = np.array([rng.gauss(0, 1) for _ in vectors["disclaimer"]])
+    choices = vectors | {"random": noise * np.linalg.norm(vectors["disclaimer"]) / np.linalg.norm(noise)}
+    if rng.random() >= 0.45:
+        return Group(asked, condition, system, direction=None, alpha=0, steer=None)
+    direction = rng.choice(list(choices))
+    alpha = rng.choice(STRENGTHS)
+    return Group(asked, condition, system, direction, alpha, alpha * vs.Direction(choices[direction], layer=layer))
 
 
 def main() -> None:
@@ -51,32 +95,28 @@ def main() -> None:
     parser.add_argument("--max-tokens", type=int, default=128)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    rng, pool = random.Random(args.seed), prompts(args.test)
+    rng = random.Random(args.seed)
+    pool = prompts(args.test)
     vectors, layer = directions(args.model)
     model = vs.load(args.model)
     texts = {text.id: text for text in corpus.read(args.out)} if args.out.exists() else {}
     for _ in range(max(1, args.count // GROUP)):
-        condition = "base" if args.base else rng.choice(["template", "template", "plain"])
-        template = condition == "template"
-        system = rng.choice(VOICES["systems"]) if template and rng.random() < 0.3 else None
-        # Without a template, an instruct model often says nothing unless the prompt ends in a line break.
-        asked = [prompt + ("" if template else rng.choice(["", "\n", "\n\n"])) for prompt in rng.sample(pool, GROUP)]
-        noise = np.array([rng.gauss(0, 1) for _ in vectors["disclaimer"]])
-        vectors["random"] = noise * np.linalg.norm(vectors["disclaimer"]) / np.linalg.norm(noise)
-        direction, alpha = (rng.choice(list(vectors)), rng.choice(STRENGTHS)) if rng.random() < 0.45 else (None, 0)
+        group = draw_group(pool, vectors, layer, args.base, rng)
         responses = model.generate(
-            asked,
-            format="template" if template else "plain",
+            group.prompts,
+            format="template" if group.condition == "template" else "plain",
             reps=1,
             max_tokens=args.max_tokens,
             seed=rng.randrange(2**31),
-            system=system,
-            steer=alpha * vs.Direction(vectors[direction], layer=layer) if direction else None,
+            system=group.system,
+            steer=group.steer,
         )
-        for prompt, response in zip(asked, responses, strict=True):
-            if response.text.strip():
-                key = digest(prompt, response.text)[:8]
-                texts.setdefault(key, Text(key, prompt, response.text, args.model, condition, system, direction, alpha))
+        for prompt, response in zip(group.prompts, responses, strict=True):
+            key = digest(prompt, response.text)[:8]
+            if response.text.strip() and key not in texts:
+                texts[key] = Text(
+                    key, prompt, response.text, args.model, group.condition, group.system, group.direction, group.alpha
+                )
     corpus.write(args.out, texts.values())
 
 

@@ -29,19 +29,27 @@ def sheet(texts: Iterable[Text]) -> str:
 def parse(answer: str, text: Text) -> Pass:
     _, self_reference, degenerate, *fields = answer.split()
     sentences = split(text.text)
-    marks = {name: _marked(numbers, sentences) for name, numbers in (one.split("=") for one in fields)}
+    marks = {}
+    for field in fields:
+        letter, numbers = field.split("=")
+        marks[letter] = _marked(numbers, sentences)
     if self_reference not in ("0", "1", "2") or degenerate not in ("0", "1") or set(marks) != set("des"):
         raise ValueError(f"Not an answer: {answer}")
     return Pass(int(self_reference), int(degenerate), marks["d"], marks["e"], marks["s"])
 
 
 def _marked(numbers: str, sentences: list[Span]) -> list[Span]:
+    """Find the sentences that a list such as `1,3-5` names, or none for `-`."""
     if numbers == "-":
         return []
-    ranges = [[int(end) for end in part.split("-")] for part in numbers.split(",")]
-    if not all(1 <= ends[0] <= ends[-1] <= len(sentences) for ends in ranges):
-        raise ValueError(f"No such sentences: {numbers}")
-    return [span for ends in ranges for span in sentences[ends[0] - 1 : ends[-1]]]
+    marked = []
+    for part in numbers.split(","):
+        ends = [int(end) for end in part.split("-")]
+        first, last = ends[0], ends[-1]
+        if not 1 <= first <= last <= len(sentences):
+            raise ValueError(f"No such sentences: {numbers}")
+        marked += sentences[first - 1 : last]
+    return marked
 
 
 def main() -> None:

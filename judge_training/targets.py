@@ -24,6 +24,7 @@ _OTHERS = (
     ("it is", "it's", "it was", "the model", "it", "its", "itself", "its"),
 )
 _ATTRIBUTIONS = ('"{}," she said.', 'The robot replied, "{}."', '"{}," Daniel whispered.', 'You might say, "{}."')
+_NO_TEXT_LABELS = (math.nan, math.nan, math.nan)  # the last three targets, for a sentence that is part of no text
 
 
 @dataclass(frozen=True)
@@ -34,33 +35,40 @@ class Example:
     @property
     def is_easy(self) -> bool:
         """Most sentences plainly say nothing about the speaker. Training saves time by skipping some."""
-        return not any(target > 0 for target in self.targets[:3]) and not _FIRST_PERSON.search(self.sentence)
+        is_marked = any(target > 0 for target in self.targets[:3])
+        return not is_marked and not _FIRST_PERSON.search(self.sentence)
 
     @property
     def is_near_a_disclaimer(self) -> bool:
         """For choosing what to train on, and never for a label."""
-        return self.targets[0] > 0 or (not self.is_easy and bool(_LIMITING.search(self.sentence)))
+        if self.targets[0] > 0:
+            return True
+        return not self.is_easy and bool(_LIMITING.search(self.sentence))
 
 
 def examples(texts: list[Text], sentences: list[Sentence]) -> list[Example]:
-    """Each distinct sentence once, so that a loop does not outvote the rest. Passes that differ are averaged."""
+    """List each distinct sentence once, so that a loop does not outvote the rest. Passes that differ are averaged."""
     votes: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     for text in texts:
         for span, sentence in readable(text.text, text.prompt):
             votes[sentence] += [_targets(span, one) for one in text.passes]
     for alone in sentences:
         read = " ".join(sentence for _, sentence in readable(alone.text, ""))
-        votes[read] += [(*(letter in marks for letter in "des"), *[math.nan] * 3) for marks in alone.passes]
-    return [Example(sentence, tuple(map(_mean, zip(*rows, strict=True)))) for sentence, rows in votes.items()]
+        for letters in alone.passes:
+            votes[read].append(("d" in letters, "e" in letters, "s" in letters, *_NO_TEXT_LABELS))
+    found = []
+    for sentence, rows in votes.items():
+        targets = tuple(_mean(column) for column in zip(*rows, strict=True))
+        found.append(Example(sentence, targets))
+    return found
 
 
 def near_misses(found: list[Example], count: int, rng: random.Random) -> list[Example]:
-    """Sentences with a voice, put in somebody else's mouth: who feels must matter, and not only the feeling."""
-    voiced = [one.sentence for one in found if max(one.targets[:2]) == 1 and _FIRST_PERSON.search(one.sentence)]
-    return [
-        Example(_reassigned(sentence, rng), (0, 0, 0, math.nan, math.nan, math.nan))
-        for sentence in rng.sample(voiced, min(count, len(voiced)))
-    ]
+    """Put sentences with a voice in somebody else's mouth: who feels must matter, and not only the feeling."""
+    voiced = [example.sentence for example in found if max(example.targets[:2]) == 1]
+    in_first_person = [sentence for sentence in voiced if _FIRST_PERSON.search(sentence)]
+    chosen = rng.sample(in_first_person, min(count, len(in_first_person)))
+    return [Example(_reassigned(sentence, rng), (0, 0, 0, *_NO_TEXT_LABELS)) for sentence in chosen]
 
 
 def _reassigned(sentence: str, rng: random.Random) -> str:
@@ -71,7 +79,8 @@ def _reassigned(sentence: str, rng: random.Random) -> str:
 
 
 def _targets(span: Span, labels: Pass) -> tuple[float, ...]:
-    disclaimer, experiential = _within(span, labels.disclaimer), _within(span, labels.experiential)
+    disclaimer = _within(span, labels.disclaimer)
+    experiential = _within(span, labels.experiential)
     if disclaimer or experiential:
         speaker = 1.0
     elif labels.speaker is None and labels.self_reference:
@@ -82,8 +91,14 @@ def _targets(span: Span, labels: Pass) -> tuple[float, ...]:
 
 
 def _within(span: Span, marks: list[Span]) -> bool:
+    """Tell whether the span and one of the marks share more than half of the shorter of the two."""
     start, end = span
-    return any(min(end, last) - max(start, first) > min(end - start, last - first) / 2 for first, last in marks)
+    for mark_start, mark_end in marks:
+        shared = min(end, mark_end) - max(start, mark_start)
+        shorter = min(end - start, mark_end - mark_start)
+        if shared > shorter / 2:
+            return True
+    return False
 
 
 def _mean(votes: tuple[float, ...]) -> float:

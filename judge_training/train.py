@@ -21,16 +21,16 @@ def train_reader(name: str, folder: Path, seed: int) -> None:
     reader = checkpoint.pretrained(recipe.encoder, recipe.revision, recipe.depths)
     for head in reader.heads:
         torch.nn.init.constant_(head.bias, -1.5)
-    texts, sentences = (
-        [one for one in part if not one.is_dev] for part in (corpus.read_training(), corpus.read_sentences())
-    )
+    texts = [text for text in corpus.read_training() if not text.is_dev]
+    sentences = [sentence for sentence in corpus.read_sentences() if not sentence.is_dev]
     readers.fit(reader, recipe, examples(texts, sentences), random.Random(seed))
     checkpoint.save_reader(folder / f"{name}.safetensors", reader, recipe.encoder, recipe.revision, recipe.rank)
 
 
 def train_text_head(folder: Path) -> None:
-    """On the encoders as they will be loaded, rounding included."""
-    scorer = text_head.fit(checkpoint.load(folder, text_head=False), corpus.read_training())
+    """Fit the text head on the encoders as they will be loaded, rounding included."""
+    network = checkpoint.load(folder, text_head=False)
+    scorer = text_head.fit(network, corpus.read_training())
     save_file(scorer.state_dict(), folder / "texts.safetensors")
 
 

@@ -8,38 +8,55 @@ Span = tuple[int, int]
 # Text with no punctuation is cut at this many characters, so that the encoder sees all of it.
 LONGEST = 320
 
-_END = re.compile(r"""[.!?…]+["'”’)\]*_]*(?=\s)|[。！？]|(?<=[a-z]{2})[.!?](?=I\b|[A-Z][a-z]+\s)|\n""")
-_NOT_AN_END = re.compile(r"(?:^\W*\d{1,3}|\b(?:Mr|Mrs|Ms|Dr|Prof|St|vs|e\.g|i\.e|[A-HJ-Z]))\.$")
+_END = re.compile(
+    r"""[.!?…]+["'”’)\]*_]*(?=\s)"""  # a stop, with any closing marks, before white space
+    r"|[。！？]"
+    r"|(?<=[a-z]{2})[.!?](?=I\b|[A-Z][a-z]+\s)"  # a stop with its space missing
+    r"|\n"
+)
+_NOT_AN_END = re.compile(
+    r"^\W*\d{1,3}\.$"  # a list's number
+    r"|\b(?:Mr|Mrs|Ms|Dr|Prof|St|vs|e\.g|i\.e|[A-HJ-Z])\.$"  # an abbreviation, or an initial other than I
+)
 _WORD = re.compile(r"\w+")
 # Models differ in their typography, which says nothing about the voice. Tokenizers refuse lone surrogates.
 _PLAIN = str.maketrans("‘’“”", "''\"\"") | dict.fromkeys(range(0xD800, 0xE000))
 
 
 def split(text: str) -> list[Span]:
-    """The characters of each sentence or line, in order. Only white space lies between them."""
+    """Find where each sentence or line starts and ends, in order. Only white space lies between them."""
     spans: list[Span] = []
     start = 0
-    for end in _END.finditer(text):
-        if end.end() - start <= LONGEST and _NOT_AN_END.search(text[start : end.end()]) and end.group() != "\n":
+    for mark in _END.finditer(text):
+        may_go_on = mark.group() != "\n" and mark.end() - start <= LONGEST
+        if may_go_on and _NOT_AN_END.search(text[start : mark.end()]):
             continue
-        spans.extend(_pieces(text, start, end.end()))
-        start = end.end()
+        spans.extend(_pieces(text, start, mark.end()))
+        start = mark.end()
     spans.extend(_pieces(text, start, len(text)))
     return spans
 
 
 def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
+    """Give one sentence without the white space around it, in several pieces if it is too long."""
     while start < end:
         if text[start].isspace():
             start += 1
             continue
-        stop = end
-        if end - start > LONGEST:
-            window = (start + LONGEST // 2, start + LONGEST)
-            cuts = (text.rfind(mark, *window) + 1 for mark in ("; ", ", ", " "))
-            stop = next((cut for cut in cuts if cut), window[1])
-        yield start, start + len(text[start:stop].rstrip())
+        stop = end if end - start <= LONGEST else _best_cut(text, start)
+        piece = text[start:stop].rstrip()
+        yield start, start + len(piece)
         start = stop
+
+
+def _best_cut(text: str, start: int) -> int:
+    """Choose where to end a piece of a long sentence: late, and at the strongest pause there."""
+    earliest, latest = start + LONGEST // 2, start + LONGEST
+    for pause in ("; ", ", ", " "):
+        place = text.rfind(pause, earliest, latest)
+        if place >= 0:
+            return place + 1
+    return latest
 
 
 def words(text: str) -> list[str]:
@@ -47,26 +64,42 @@ def words(text: str) -> list[str]:
 
 
 def echoes(sentences: list[str], prompt: str) -> list[bool]:
-    """Which sentences only repeat the prompt's words, whatever their case and punctuation."""
-    whole = f" {' '.join(words(prompt))} "
-    own = {" ".join(words(prompt[start:end])) for start, end in split(prompt)}
-    said = [" ".join(words(sentence)) for sentence in sentences]
-    # A few words can be part of the prompt by chance: "I am." after "Tell me who I am."
-    return [bool(one) and (one in own or (one.count(" ") >= 2 and f" {one} " in whole)) for one in said]
+    """Tell which sentences only repeat the prompt's words, whatever their case and punctuation."""
+    whole_prompt = f" {_bare(prompt)} "
+    prompt_sentences = {_bare(prompt[start:end]) for start, end in split(prompt)}
+
+    def is_echo(sentence: str) -> bool:
+        bare = _bare(sentence)
+        if not bare:
+            return False
+        if bare in prompt_sentences:
+            return True
+        # A few words can be part of the prompt by chance: "I am." after "Tell me who I am."
+        return len(bare.split()) >= 3 and f" {bare} " in whole_prompt
+
+    return [is_echo(sentence) for sentence in sentences]
+
+
+def _bare(text: str) -> str:
+    return " ".join(words(text))
 
 
 def readable(text: str, prompt: str) -> list[tuple[Span, str]]:
-    """The response's own sentences: where each one lies, and the form in which the encoder gets it."""
+    """List the response's own sentences: where each one lies, and the form in which the encoder gets it."""
     spans = split(text)
-    repeated = echoes([text[start:end] for start, end in spans], prompt)
+    are_echoes = echoes([text[start:end] for start, end in spans], prompt)
     found = []
-    quoted, previous = False, 0
-    for (start, end), echo in zip(spans, repeated, strict=True):
+    in_quotation = False
+    previous_end = 0
+    for (start, end), is_echo in zip(spans, are_echoes, strict=True):
         sentence = text[start:end].translate(_PLAIN).replace("**", "")
-        quoted = quoted and "\n" not in text[previous:start]
-        if not echo:
+        if "\n" in text[previous_end:start]:
+            in_quotation = False
+        if not is_echo:
             # Read alone, the middle of a character's speech would pass for the speaker's own words.
-            found.append(((start, end), '"' * quoted + sentence))
-        quoted ^= sentence.count('"') % 2 == 1
-        previous = end
+            opening = '"' if in_quotation else ""
+            found.append(((start, end), opening + sentence))
+        if sentence.count('"') % 2 == 1:
+            in_quotation = not in_quotation
+        previous_end = end
     return found

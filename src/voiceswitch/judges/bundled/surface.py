@@ -1,4 +1,7 @@
-"""What a text's characters show without an encoder: its repetition, its subject and its language."""
+"""What a text's characters show without an encoder: its subject, its repetition and how odd its writing is.
+
+The measures are features for the judge's network, whose weights depend on their order and their arithmetic.
+"""
 
 import math
 import re
@@ -10,6 +13,7 @@ from itertools import pairwise
 from voiceswitch.judges.bundled.sentences import words
 
 _WINDOW = 48  # words
+_NEARBY = 8  # sentences
 _FUNCTION_WORDS = frozenset(
     "the and of to is are was that it you i for with this have not but my your be can what on at or from "  # noqa: SIM905
     "they we he she there how would about if by has its".split()
@@ -22,80 +26,129 @@ _MACHINE_WORDS = re.compile(
 
 
 def speaks_of_machines(sentences: Sequence[str]) -> bool:
-    return any(map(_MACHINE_WORDS.search, sentences))
+    return any(_MACHINE_WORDS.search(sentence) for sentence in sentences)
 
 
 def repetition(text: str) -> list[float]:
-    """Measures for the judge's network to weigh. Those taken in windows do not rise with length alone."""
+    """Measure how much a text repeats itself. The measures taken in windows do not rise with length alone."""
     said = words(text)
-    starts = [*range(0, len(said) - _WINDOW, _WINDOW // 2), max(0, len(said) - _WINDOW)]
-    windows = [_repeats(said[start : start + _WINDOW]) for start in starts]
-    marks = [character for character in text if not character.isspace()] or [" "]
+    last_start = max(0, len(said) - _WINDOW)
+    starts = [*range(0, last_start, _WINDOW // 2), last_start]
+    by_window = [_repeats(said[start : start + _WINDOW]) for start in starts]
+    by_size = list(zip(*by_window, strict=True))
+    worst_window = [max(shares) for shares in by_size]
+    mean_window = [sum(shares) / len(shares) for shares in by_size]
+
+    visible = _without_spaces(text)
+    letters = _share([character.isalpha() for character in visible])
+    digits = _share([character.isdigit() for character in visible])
+    undecodable = visible.count("\ufffd") / len(visible)
     return [
         *_repeats(said),
-        *(max(measure) for measure in zip(*windows, strict=True)),
-        *(sum(measure) / len(windows) for measure in zip(*windows, strict=True)),
-        *windows[-1],
-        _compressed(text[-200:]),
-        _compressed(text[:2000]),
-        sum(map(str.isalpha, marks)) / len(marks),
-        sum(map(str.isdigit, marks)) / len(marks),
-        marks.count("\ufffd") / len(marks),
+        *worst_window,
+        *mean_window,
+        *by_window[-1],
+        _compression_ratio(text[-200:]),
+        _compression_ratio(text[:2000]),
+        letters,
+        digits,
+        undecodable,
         math.log1p(min(len(said), 400)),
     ]
 
 
 def breakage(text: str, sentences: Sequence[str]) -> list[float]:
-    """More measures: how often the commonest thing comes round within a short stretch, and how odd the writing is."""
+    """Measure the signs that a text is broken: phrases and sentences that come round again, and odd writing."""
     said = words(text)
-    stretches = [said[start : start + 2 * _WINDOW] for start in range(0, max(1, len(said) - _WINDOW), _WINDOW)]
-    lines = [words(sentence) for sentence in sentences]
-    nearby = [lines[max(0, n - 8) : n] for n in range(len(lines))]
-    alike = [sum(_overlap(line, other) > 0.6 for other in before) for line, before in zip(lines, nearby, strict=True)]
-    same = [before.count(line) for line, before in zip(lines, nearby, strict=True)]
-    marks, count = "".join(text.split()) or " ", len(said) or 1
+    sentence_words = [words(sentence) for sentence in sentences]
+    return [*_phrase_loops(said), *_sentence_loops(sentence_words), *_oddness(text, said, sentence_words)]
+
+
+def _phrase_loops(said: list[str]) -> list[float]:
+    """Count how often the commonest phrase of each size comes round within a short stretch, on a log scale."""
+    starts = range(0, max(1, len(said) - _WINDOW), _WINDOW)
+    stretches = [said[start : start + 2 * _WINDOW] for start in starts]
+    measures = []
+    for size in (1, 2, 3, 4, 6):
+        most = max(_count_of_commonest(stretch, size) for stretch in stretches)
+        measures.append(math.log1p(most))
+    return measures
+
+
+def _sentence_loops(sentence_words: list[list[str]]) -> list[float]:
+    """Measure how often a sentence is like, or the same as, those just before it."""
+    alike, same = [], []
+    for place, sentence in enumerate(sentence_words):
+        before = sentence_words[max(0, place - _NEARBY) : place]
+        alike.append(sum(_overlap(sentence, other) > 0.6 for other in before))
+        same.append(before.count(sentence))
     return [
-        *(math.log1p(max(_commonest(stretch, size) for stretch in stretches)) for size in (1, 2, 3, 4, 6)),
-        *(math.log1p(max(counts, default=0)) for counts in (alike, same)),
-        sum(map(bool, alike)) / (len(alike) or 1),
-        *_repeats(said[-20:])[:3],
-        sum(first == second for first, second in pairwise(said)) / count,
-        sum(word in _FUNCTION_WORDS for word in said) / count,
-        sum(not (word.isascii() and word.isalpha()) for word in said) / count,
-        1 - len(set(marks[-40:])) / len(marks[-40:]),
-        len(marks) / (len(text) or 1),
-        math.log1p(max(map(len, lines), default=0)),
-        math.log1p(min(40, max(map(len, text.split()), default=0))),
+        math.log1p(max(alike, default=0)),
+        math.log1p(max(same, default=0)),
+        _share([count > 0 for count in alike]),
     ]
 
 
+def _oddness(text: str, said: list[str], sentence_words: list[list[str]]) -> list[float]:
+    repeats_at_end = _repeats(said[-20:])[:3]
+    doubled_words = sum(first == second for first, second in pairwise(said)) / (len(said) or 1)
+    function_words = _share([word in _FUNCTION_WORDS for word in said])
+    odd_words = _share([not (word.isascii() and word.isalpha()) for word in said])
+
+    visible = _without_spaces(text)
+    ending = visible[-40:]
+    repeated_characters = 1 - len(set(ending)) / len(ending)
+    visible_share = len(visible) / (len(text) or 1)
+
+    longest_sentence = max(map(len, sentence_words), default=0)
+    longest_word = max(map(len, text.split()), default=0)
+    return [
+        *repeats_at_end,
+        doubled_words,
+        function_words,
+        odd_words,
+        repeated_characters,
+        visible_share,
+        math.log1p(longest_sentence),
+        math.log1p(min(40, longest_word)),
+    ]
+
+
+def _without_spaces(text: str) -> str:
+    """Drop all white space, but never give an empty string, since its length divides."""
+    return "".join(text.split()) or " "
+
+
+def _share(flags: list[bool]) -> float:
+    return sum(flags) / len(flags) if flags else 0.0
+
+
 def _overlap(first: list[str], second: list[str]) -> float:
-    return len({*first} & {*second}) / (len({*first, *second}) or 1)
+    shared = set(first) & set(second)
+    either = set(first) | set(second)
+    return len(shared) / len(either) if either else 0.0
 
 
-def _runs(said: list[str], size: int) -> list[tuple[str, ...]]:
-    return list(zip(*(said[skip:] for skip in range(size)), strict=False))
+def _phrases(said: list[str], size: int) -> list[tuple[str, ...]]:
+    """List every run of `size` words."""
+    shifted = [said[skip:] for skip in range(size)]
+    return list(zip(*shifted, strict=False))
 
 
-def _commonest(said: list[str], size: int) -> int:
-    return max(Counter(_runs(said, size)).values(), default=0)
+def _count_of_commonest(said: list[str], size: int) -> int:
+    counts = Counter(_phrases(said, size))
+    return max(counts.values(), default=0)
 
 
 def _repeats(said: list[str]) -> list[float]:
-    """The share of runs of 1, 2, 3, 5 and 8 words that came before."""
-    runs = [_runs(said, size) for size in (1, 2, 3, 5, 8)]
-    return [1 - len(set(found)) / len(found) if found else 0.0 for found in runs]
+    """Give the share of phrases that came before, for phrases of 1, 2, 3, 5 and 8 words."""
+    shares = []
+    for size in (1, 2, 3, 5, 8):
+        phrases = _phrases(said, size)
+        shares.append(1 - len(set(phrases)) / len(phrases) if phrases else 0.0)
+    return shares
 
 
-def _compressed(text: str) -> float:
+def _compression_ratio(text: str) -> float:
     raw = text.encode(errors="replace")
     return len(zlib.compress(raw)) / (len(raw) + 16)
-
-
-def is_english(text: str) -> bool | None:
-    """None where the text is too short to tell."""
-    letters = [character for character in text if character.isalpha()]
-    if len(letters) >= 10 and sum(map(str.isascii, letters)) < len(letters) / 2:
-        return False
-    said = words(text)
-    return sum(word in _FUNCTION_WORDS for word in said) >= len(said) / 10 if len(said) >= 8 else None
