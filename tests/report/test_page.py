@@ -67,7 +67,7 @@ def report(tmp_path_factory):
         ),
         "compare": Finding(title="My question", leads=True, warnings=["Many are empty."]),
     }
-    about = Provenance(
+    provenance = Provenance(
         title="A run",
         methods=LONG,
         departures=["Our own prompts."],
@@ -75,7 +75,7 @@ def report(tmp_path_factory):
         versions={LONG: LONG},
         unfinished="Ten trials are missing.",
     )
-    return write_report(tmp_path_factory.mktemp("run"), about, findings, frame(responses))
+    return write_report(tmp_path_factory.mktemp("run"), provenance, findings, frame(responses))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from voiceswitch.core.label import LABELS
-from voiceswitch.report.markup import Trace, scored
+from voiceswitch.report.markup import TokenScores, scored
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -14,28 +14,34 @@ if TYPE_CHECKING:
 _SHOWN = ("key", "pair", "condition", "purpose", "kind", "prompt_id", "prompt", "rep", "response", "finish", "tokens")
 
 
-def pack_responses(responses: "DataFrame", traces: Mapping[str, Trace]) -> bytes:
-    """Columns of JSON, deflated so that a large run's report can still be sent by mail."""
-    names = responses.attrs.get("labels", [name for name in LABELS if name in responses])
+def pack_responses(responses: "DataFrame", traces: Mapping[str, TokenScores]) -> bytes:
+    """Pack the responses as columns of JSON, deflated so that a large run's report can still be sent by mail."""
+    built_in_labels = [name for name in LABELS if name in responses]
+    label_names = responses.attrs.get("labels", built_in_labels)
+    columns = {name: _column(responses, name) for name in _SHOWN}
+    columns["arm"] = _arms(responses)
     content = {
-        "columns": {name: _column(responses, name) for name in _SHOWN} | {"arm": _arms(responses)},
-        "labels": [
-            {
-                "name": name,
-                "value": _column(responses, name),
-                "probability": [p if p is None else round(p, 2) for p in _column(responses, f"{name}_probability")],
-                "start": _column(responses, f"{name}_start"),
-                "end": _column(responses, f"{name}_end"),
-            }
-            for name in names
-        ],
+        "columns": columns,
+        "labels": [_label(responses, name) for name in label_names],
         "traces": [(key, scored(trace)) for key, trace in traces.items()],
     }
-    return zlib.compress(json.dumps(content, separators=(",", ":"), allow_nan=False).encode(), level=5)
+    text = json.dumps(content, separators=(",", ":"), allow_nan=False)
+    return zlib.compress(text.encode(), level=5)
+
+
+def _label(responses: "DataFrame", name: str) -> dict[str, Any]:
+    probabilities = _column(responses, f"{name}_probability")
+    return {
+        "name": name,
+        "value": _column(responses, name),
+        "probability": [None if probability is None else round(probability, 2) for probability in probabilities],
+        "start": _column(responses, f"{name}_start"),
+        "end": _column(responses, f"{name}_end"),
+    }
 
 
 def _column(responses: "DataFrame", name: str) -> list[Any]:
-    """Plain values, with None for every kind of missing."""
+    """Give a column as plain values, with None for every kind of missing."""
     if name not in responses:
         return [None] * len(responses)
     column = responses[name]
@@ -43,9 +49,13 @@ def _column(responses: "DataFrame", name: str) -> list[Any]:
 
 
 def _arms(responses: "DataFrame") -> list[str]:
-    """An arm that ran at several layers is named with each, or a comparison could not tell them apart."""
-    layer_counts = responses.groupby(["pair", "condition", "arm"], dropna=False)["layer"].transform("nunique")
-    return [
-        f"{arm} (layer {layer:g})" if count > 1 and layer is not None else arm
-        for arm, layer, count in zip(responses["arm"], _column(responses, "layer"), layer_counts, strict=True)
-    ]
+    """Name each row's arm, adding the layer where the arm ran at several, so that a comparison can tell them apart."""
+    by_arm = responses.groupby(["pair", "condition", "arm"], dropna=False)
+    layer_counts = by_arm["layer"].transform("nunique")
+    names = []
+    for arm, layer, layer_count in zip(responses["arm"], _column(responses, "layer"), layer_counts, strict=True):
+        if layer_count > 1 and layer is not None:
+            names.append(f"{arm} (layer {layer:g})")
+        else:
+            names.append(arm)
+    return names

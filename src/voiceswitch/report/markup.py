@@ -11,26 +11,32 @@ from markupsafe import Markup, escape
 from voiceswitch.core.finding import Claim, cell_text
 from voiceswitch.report.tables import numeric_columns
 
-Trace = Sequence[tuple[int, int, float]]
+TokenScores = Sequence[tuple[int, int, float]]  # each token's start, end and score
+
+_SPACE_CLASSES = {" ": "space", "\t": "tab", "\n": "newline", "\r": "return"}
 
 
-def marked(text: str, span: tuple[int, int] | None = None, trace: Trace = ()) -> Markup:
-    """`text` with the characters in `span` marked, and each token tinted by its score."""
-    scores: list[float | None] = [None] * len(text)
+def marked(text: str, span: tuple[int, int] | None = None, trace: TokenScores = ()) -> Markup:
+    """Mark the characters in `span`, and tint each token by its score."""
+    scores: list[float | None] = [None] * len(text)  # one for each character
     for start, end, score in scored(trace):
-        scores[start:end] = [score] * len(scores[start:end])
+        for position in range(len(text))[start:end]:
+            scores[position] = score
     deciding = range(*span) if span else range(0)
 
     parts = []
-    for is_marked, positions in groupby(range(len(text)), key=deciding.__contains__):
-        tokens = groupby(positions, key=scores.__getitem__)
-        part = Markup().join(_tinted("".join(text[index] for index in token), score) for score, token in tokens)
+    for is_marked, positions in groupby(range(len(text)), key=lambda position: position in deciding):
+        tokens = []
+        for tint, token_positions in groupby(positions, key=lambda position: scores[position]):
+            token = "".join(text[position] for position in token_positions)
+            tokens.append(_tinted(token, tint))
+        part = Markup().join(tokens)
         parts.append(Markup("<mark>{}</mark>").format(part) if is_marked else part)
     return Markup().join(parts)
 
 
-def scored(trace: Trace) -> Trace:
-    """The tokens that have a score, to the two decimals that are shown."""
+def scored(trace: TokenScores) -> TokenScores:
+    """Keep the tokens that have a score, rounded to the two decimals that are shown."""
     return [(start, end, round(float(score), 2)) for start, end, score in trace if math.isfinite(score)]
 
 
@@ -41,12 +47,17 @@ def _tinted(text: str, score: float | None) -> Markup:
 
 
 def visible_space(text: str) -> Markup:
-    """The style sheet draws the signs, so that copying the text still gives exactly what the model read."""
-    kinds = {" ": "space", "\t": "tab", "\n": "newline", "\r": "return"}
-    return Markup(re.sub("[ \t\n\r]", lambda m: f'<span class="{kinds[m[0]]}">&#{ord(m[0])};</span>', escape(text)))
+    """Wrap white space for the style sheet to draw signs on, so that a copy is still exactly what the model read."""
+
+    def wrapped(match: re.Match[str]) -> str:
+        character = match[0]
+        return f'<span class="{_SPACE_CLASSES[character]}">&#{ord(character)};</span>'
+
+    return Markup(re.sub("[ \t\n\r]", wrapped, escape(text)))
 
 
 def by_scope(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
+    """Group the claims by the models that they are about, with the pooled ones first."""
     groups: dict[str, list[Claim]] = {}
     for claim in sorted(claims, key=lambda claim: claim.scope != "pooled"):
         groups.setdefault(claim.scope, []).append(claim)

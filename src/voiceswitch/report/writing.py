@@ -7,18 +7,23 @@ from typing import TYPE_CHECKING
 from voiceswitch.core.atomic import write_file
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.finding import Figure, Finding, Provenance
+from voiceswitch.core.finding import Figure, Finding, Provenance, Table
 from voiceswitch.report.page import page_html
 from voiceswitch.report.tables import table_csv, table_tex
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_DRAWING_CODE = ("layout.py", "lettering.py", "figures.py", "panels.py")
 
-def write_report(folder: Path, about: Provenance, findings: dict[str, Finding], responses: "DataFrame") -> Path:
+
+def write_report(folder: Path, provenance: Provenance, findings: dict[str, Finding], responses: "DataFrame") -> Path:
     """Write `report.html`, `figures/` and `tables/` in `folder`, and give the page's path."""
-    figures = {_stem(figure.name): figure for finding in findings.values() for figure in finding.figures}
-    tables = {_stem(table.name): table for finding in findings.values() for table in finding.tables}
+    figures: dict[str, Figure] = {}
+    tables: dict[str, Table] = {}
+    for finding in findings.values():
+        figures |= {_stem(figure.name): figure for figure in finding.figures}
+        tables |= {_stem(table.name): table for table in finding.tables}
     _remove_stale(folder / "figures", {".png", ".pdf"}, set(figures))
     _remove_stale(folder / "tables", {".csv", ".tex"}, set(tables))
 
@@ -29,14 +34,16 @@ def write_report(folder: Path, about: Provenance, findings: dict[str, Finding], 
     images = {figure.name: _write_figure(folder / "figures", stem, figure) for stem, figure in figures.items()}
 
     path = folder / "report.html"
-    write_file(path, page_html(about, findings, images, responses).encode(errors="replace"))
+    write_file(path, page_html(provenance, findings, images, responses).encode(errors="replace"))
     return path
 
 
 def _stem(name: str) -> str:
-    """A file name for any system. A name may hold a model's id, slash and all."""
+    """Make a file name that any system takes, from a name that may hold a model's id, slash and all."""
     plain = re.sub(r"[^\w+.-]", "-", name)[:100].strip(".")
-    return name if name and plain == name else f"{plain}-{digest(name)[:6]}"
+    if name and plain == name:
+        return name
+    return f"{plain}-{digest(name)[:6]}"  # two names must not come out the same
 
 
 def _remove_stale(folder: Path, suffixes: set[str], current: set[str]) -> None:
@@ -52,10 +59,11 @@ def _remove_stale(folder: Path, suffixes: set[str], current: set[str]) -> None:
 
 def _write_figure(folder: Path, stem: str, figure: Figure) -> bytes:
     """Give the PNG, drawing anew only if the files there were made from other numbers or by other code."""
-    code = [Path(__file__).with_name(name).read_text("utf-8") for name in ("layout.py", "figures.py", "panels.py")]
+    code = [Path(__file__).with_name(name).read_text("utf-8") for name in _DRAWING_CODE]
     stamp = digest(figure.model_dump(), code)
     paths = [folder / f"{stem}.png", folder / f"{stem}.pdf"]
-    if not all(path.is_file() and stamp.encode() in path.read_bytes() for path in paths):
+    is_current = all(path.is_file() and stamp.encode() in path.read_bytes() for path in paths)
+    if not is_current:
         from voiceswitch.report.figures import draw  # matplotlib takes a second to import
 
         for path, content in zip(paths, draw(figure, stamp), strict=True):
