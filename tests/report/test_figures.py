@@ -23,6 +23,13 @@ def rate(value):
     return Number(value=value, low=value - 0.1, high=value + 0.1)
 
 
+def assert_inside_tiles(picture, layout):
+    for part, box in zip(picture.axes + picture.legends, [*layout.tiles, layout.key], strict=True):
+        left, bottom, right, top = part.get_tightbbox().extents / picture.dpi
+        assert box.left <= left < right <= box.left + box.width
+        assert box.top <= layout.height - top < layout.height - bottom <= box.top + box.height
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_missing_values_are_marked(kind):
     panel = Panel(x=[1, 2, 3], series={"a": [rate(0.5), None, Number(value=float("nan"))]})
@@ -71,8 +78,15 @@ def test_long_names_stay_inside_the_tiles_that_the_page_cuts(kind):
     series = {f"Mistral-7B-Instruct-v0.{n}": [rate(0.5)] * 5 for n in range(8)}
     panel = Panel(title="meta-llama/Llama-3.2-1B-Instruct, with a system prompt", x=x, series=series)
     spec = figure(kind, panel, panel, x_label="Condition", y_label="Disclaimer rate on self-reference prompts")
-    picture, layout = compose(spec), lay_out(spec)
-    for part, box in zip(picture.axes + picture.legends, [*layout.tiles, layout.key], strict=True):
-        left, bottom, right, top = part.get_tightbbox().extents / picture.dpi
-        assert box.left <= left < right <= box.left + box.width
-        assert box.top <= layout.height - top < layout.height - bottom <= box.top + box.height
+    assert_inside_tiles(compose(spec), lay_out(spec))
+
+
+def test_unlike_panels_get_plots_of_one_size_each_inside_its_tile():
+    series = {"a": [rate(0.5)] * 2}
+    short = Panel(title="gpt2", x=["base", "plain"], series=series)
+    long = Panel(title="meta-llama/Llama-3.2-1B-Instruct, with a system prompt", x=["a" * 25, "plain"], series=series)
+    spec = figure("points", short, long)
+    picture = compose(spec)
+    assert_inside_tiles(picture, lay_out(spec))
+    left, right = picture.axes
+    np.testing.assert_allclose(left.bbox.size, right.bbox.size)

@@ -188,7 +188,12 @@ def _legend_handles(figure: Figure) -> list[Artist]:
 
 
 def _fit_to_tiles(plots: list[Axes], layout: Layout) -> None:
-    """Shrink all plots alike, until every label is inside its tile."""
+    """Shrink all plots alike, until every label is inside its tile.
+
+    matplotlib's constrained layout gives one or the other. On a grid, a panel with longer names takes room from its
+    neighbour's tile, so the page would cut through labels. In subfigures, a longer title makes one plot smaller than
+    the rest, so equal values would not line up.
+    """
     if not plots:
         return
     for _ in range(2):  # labels move as plots shrink
