@@ -180,8 +180,7 @@ def _legend_handles(figure: Figure) -> list[Artist]:
         if figure.kind == "bars":
             handles.append(Patch(color=style["color"]))
         else:
-            linestyle = "-" if figure.kind == "lines" else "none"
-            handles.append(Line2D([], [], linestyle=linestyle, **style))
+            handles.append(Line2D([], [], linestyle="-" if figure.kind == "lines" else "none", **style))
     for style in panels.reference_styles(figure).values():
         handles.append(Line2D([], [], **style))
     return handles
@@ -209,7 +208,8 @@ def _fit_to_tiles(plots: list[Axes], layout: Layout) -> None:
 def _overhang(axes: Axes) -> np.ndarray:
     """Measure how many inches a plot's labels stick out to the left, bottom, right and top."""
     with_labels = axes.get_tightbbox() or axes.bbox
-    return np.abs(with_labels.extents - axes.bbox.extents) / _DPI
+    pixels = np.subtract(with_labels.extents, axes.bbox.extents)
+    return np.abs(pixels) / _DPI
 
 
 def _fractions(box: Box, layout: Layout) -> tuple[float, float, float, float]:

@@ -32,7 +32,7 @@ class LLMJudge:
         watch = FailureWatch(self, notes)
         with self.api.connect() as client:
             if isinstance(self.api, AnthropicAPI):
-                batched = set()
+                batched: set[str] = set()
                 for verdicts in self._from_batches(self.api, client, items, notes):
                     batched.update(verdict.key for verdict in verdicts)
                     yield verdicts
