@@ -18,7 +18,7 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends_give_the_same_text(saved, encoding, line_end):
     assert read_text(saved(f"Café{line_end}it’s me{line_end}".encode(encoding))) == "Café\nit’s me\n"
@@ -49,8 +49,11 @@ def test_unicode_is_read_as_it_is_however_short_or_untidy(saved, encoding, conte
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 @pytest.mark.parametrize("content", ["no", "Café\nit’s me\n", "Привет", "你是谁\n"])
-def test_wide_unicode_needs_its_mark(saved, encoding, content):
+def test_wide_unicode_needs_its_mark_unless_it_is_western_utf16(saved, encoding, content):
     assert read_text(saved(f"\ufeff{content}".encode(encoding))) == content
+    if "16" in encoding and content[0].isascii():
+        assert read_text(saved(content.encode(encoding))) == content
+        return
     with pytest.raises(VoiceswitchError, match=r"with a byte-order mark\. Save it as UTF-8"):
         read_text(saved(content.encode(encoding)))
 

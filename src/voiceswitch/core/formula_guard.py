@@ -2,8 +2,9 @@
 
 import re
 
-# Spaces in front count, since a spreadsheet may trim them. So do apostrophes, so that taking one off restores any text.
-_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+# A spreadsheet may trim spaces, but before a dash they begin a list, as many responses do. Apostrophes in front count
+# too, so that taking one off restores any text.
+_FORMULA = re.compile(r"'*(\s*[=@]|[+\-\t\r])")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 
 

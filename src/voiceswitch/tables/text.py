@@ -1,5 +1,6 @@
 """Reading text as editors and spreadsheets really save it."""
 
+import codecs
 import math
 import re
 import warnings
@@ -31,6 +32,8 @@ def read_text(path: Path | str, limit: int = MAX_BYTES) -> str:
 def detect_encoding(path: Path) -> str:
     """Tell which of UTF-8, UTF-16, UTF-32 and Windows-1252 a file has. This holds the whole file in memory."""
     with reading(path):
+        if unmarked := _unmarked_utf16(path):
+            return unmarked
         match = charset_normalizer.from_path(
             path,
             cp_isolation=_ENCODINGS,
@@ -49,6 +52,19 @@ def detect_encoding(path: Path) -> str:
     if match.encoding == "cp1252":
         _warn_of_windows_text(path, str(match))
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
+
+
+def _unmarked_utf16(path: Path) -> str | None:
+    """Every other byte of it is zero. Allowed to guess it, the library takes some short UTF-8 files for it too."""
+    with path.open("rb") as stream:
+        start = stream.read(4096)
+    excess = start[::2].count(0) - start[1::2].count(0)
+    if (
+        start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+        or abs(excess) <= len(start) / 4
+    ):
+        return None
+    return "utf-16-be" if excess > 0 else "utf-16-le"
 
 
 def _warn_of_windows_text(path: Path, text: str) -> None:
