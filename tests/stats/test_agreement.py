@@ -47,3 +47,10 @@ def test_duplicates_within_groups_do_not_narrow_the_interval():
 @pytest.mark.parametrize(("a", "b"), [([], []), ([0], [1]), ([0, 0, 0], [0, 0, 0])])
 def test_undefined_kappa_is_none(a, b):
     assert kappa(a, b, 2) is None
+
+
+def test_kappa_has_no_interval_where_missing_labels_leave_under_five_of_many_groups():
+    a, b = labels(1, 100, [0.5, 0.5])
+    groups = np.arange(10).repeat(10)
+    assert kappa(a[:40], b[:40], 2, groups=groups[:40]).low is not None
+    assert kappa(np.where(groups < 4, a, np.nan), b, 2, groups=groups).low is None

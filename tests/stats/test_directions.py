@@ -109,3 +109,57 @@ def test_position_on_line():
 def test_without_leaves_what_the_covariates_do_not_explain():
     left = stats.without([[3, 1], [5, -1], [7, -1], [9, 1]], [0, 1, 2, 3])
     assert left == pytest.approx(np.array([[0, 1], [0, -1], [0, -1], [0, 1]]))
+
+
+NAMES = np.array([f"p{number}" for number in PROMPTS])
+
+
+def refitted_without(prompt, formula, activations, labels):
+    others = prompt != NAMES
+    return ESTIMATORS[formula](activations[others], labels[others], NAMES[others], LENGTHS[others])
+
+
+@pytest.mark.parametrize("formula", ESTIMATORS)
+def test_held_out_directions_are_those_of_refitting_each_fold(formula):
+    activations, labels = PLANTED + NOISE + 50 + np.outer(PROMPTS, TOPIC), LABELS.astype(float)
+    labels[::7] = labels[NAMES == "p4"] = activations[3, 2] = np.nan
+    left_out = ["absent", *sorted(set(NAMES), reverse=True)]
+    found = stats.held_out_directions(formula, activations, labels, NAMES, LENGTHS, left_out=left_out)
+    for prompt, direction in zip(left_out, found, strict=True):
+        assert direction == pytest.approx(refitted_without(prompt, formula, activations, labels), abs=1e-9)
+
+
+@pytest.mark.parametrize("formula", ESTIMATORS)
+@pytest.mark.parametrize("elsewhere", [0, 1, np.nan])
+def test_a_fold_with_no_contrast_has_no_direction(formula, elsewhere):
+    labels = np.where(NAMES == "p5", LABELS, elsewhere)
+    without, other = stats.held_out_directions(formula, NOISE, labels, NAMES, LENGTHS, left_out=["p5", "p6"])
+    assert without is None and refitted_without("p5", formula, NOISE, labels) is None
+    assert other == pytest.approx(refitted_without("p6", formula, NOISE, labels), abs=1e-9)
+
+
+def test_held_out_means_are_those_of_the_other_prompts_rows():
+    vectors, prompts = NOISE[5:][::-1], NAMES[5:][::-1]
+    found = stats.held_out_means(vectors, prompts)
+    assert list(found) == sorted(set(NAMES))
+    for prompt, mean in found.items():
+        assert mean == pytest.approx(vectors[prompts != prompt].mean(axis=0))
+    assert stats.held_out_means(NOISE, ["alone"] * 200) == {}
+
+
+def test_a_cosine_has_no_interval_where_under_five_of_many_prompts_are_left():
+    fits, four = (fit_on(PLANTED + NOISE), fit_on(PLANTED - NOISE)), PROMPTS[:80]
+    assert stats.cosine_interval(*fits, four, asked=4).low is not None
+    assert stats.cosine_interval(*fits, four, asked=5).low is None
+
+
+def test_a_position_has_no_interval_where_any_side_is_left_with_under_five_prompts():
+    sides = np.arange(200) % 3
+    activations = NOISE + np.outer(np.array([4, 0, 10])[sides], VOICE)
+
+    def along(rows, asked):
+        return stats.position_interval(activations[rows], sides[rows], PROMPTS[rows], asked)[0]
+
+    assert along(PROMPTS < 10, asked=10).low is not None and along(PROMPTS < 4, asked=4).low is not None
+    assert along(PROMPTS < 4, asked=10).low is None
+    assert along((PROMPTS < 4) | (sides != 0), asked=10).low is None

@@ -57,3 +57,18 @@ def test_too_little_data_gives_none():
 def test_importing_stats_loads_neither_scikit_learn_nor_scipy():
     code = "import sys, voiceswitch.stats; assert not {'sklearn', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("measure", [auc, lambda labels, scores, *more: probe_auc(scores, labels, *more)])
+def test_there_is_no_interval_where_under_five_of_many_prompts_are_left(measure):
+    scores, left = LABELS + NOISE[:, 0], (PROMPTS >= 3) & (PROMPTS < 7)
+    columns = LABELS[left], scores[left], PROMPTS[left]
+    assert measure(*columns, 4).low is not None
+    assert measure(*columns, 10).low is None
+    assert measure(np.where(left, LABELS, np.nan), scores, PROMPTS).low is None
+
+
+def test_under_five_prompts_the_tokens_of_a_response_are_drawn_together():
+    columns = LABELS, LABELS + NOISE[:, 0], PROMPTS % 2
+    tokens = [column.repeat(30) for column in columns]
+    assert auc(*tokens, responses=np.arange(200).repeat(30)) == auc(*columns)

@@ -111,3 +111,45 @@ def test_intervals_hold_their_value_and_mirror_when_swapped(first, second):
     assert 0 <= level.low <= level.value <= level.high <= 2
     assert -2 <= gap.low <= gap.value <= gap.high <= 2
     assert (gap.low, gap.high) == pytest.approx((-mirror.high, -mirror.low))
+
+
+def answered_by(counts, label=0.0, repetitions=10):
+    """Every prompt is asked ten times, and gives so many answers."""
+    values = np.where(np.arange(repetitions) < np.array(counts)[:, None], label, np.nan)
+    return Sample(values.ravel(), np.arange(len(counts)).repeat(repetitions))
+
+
+def test_empty_replies_that_leave_four_prompts_keep_the_interval_over_prompts():
+    # t(3) = 3.182 and n = 4 ** 2 / (4 * .6), so the upper limit is 10.128 / (6.667 + 10.128).
+    eight, ten = rate(answered_by([2] * 4 + [0] * 6)), rate(answered_by([2] * 5 + [0] * 5))
+    assert eight.high == pytest.approx(0.603, abs=1e-3)
+    assert eight.high > ten.high > rate(answered_by([2] * 4)).high
+
+
+def test_one_answered_prompt_of_many_gives_the_whole_range():
+    alone = answered_by([10, 0, 0, 0, 0], label=2.0)
+    assert astuple(rate(alone, top=2)) == (2, 0, 2)
+    assert difference(alone, answered_by([10] * 5), top=2).low < 0
+
+
+@pytest.mark.parametrize("others", [[10] * 3, [10] * 9], ids=["over repetitions", "over prompts"])
+def test_losing_a_prompts_only_answer_does_not_narrow_the_interval(others):
+    assert width(rate(answered_by([*others, 0]))) >= width(rate(answered_by([*others, 1])))
+
+
+@pytest.mark.parametrize("asked", [1, 2, 4, 5, 6, 12])
+@pytest.mark.parametrize("label", [0.0, 0.5, 1.0])
+def test_with_constant_labels_dropping_answers_never_narrows_a_rate_or_a_difference(asked, label):
+    random = np.random.default_rng(asked)
+    for _ in range(10):
+        arms = [answered_by(random.integers(1, 11, asked), each) for each in (label, random.integers(2))]
+        before = [rate(arms[0]), difference(*arms)]
+        while True:
+            values = arms[random.integers(2)].values
+            values[random.choice(np.flatnonzero(np.isfinite(values)))] = np.nan
+            after = [rate(arms[0]), difference(*arms)]
+            if None in after:
+                break
+            for old, new in zip(before, after, strict=True):
+                assert new.low <= old.low + 1e-12 and new.high >= old.high - 1e-12
+            before = after

@@ -58,7 +58,7 @@ def test_no_number_where_more_prompts_are_not_the_answer():
     assert prompts_needed(None, 10, 0, inf) is None
 
 
-def test_five_looks_widen_a_95_percent_interval_to_a_99_percent_one():
+def test_five_comparisons_widen_a_95_percent_interval_to_a_99_percent_one():
     found = widened(Estimate(1, 1 - 1.96, 1 + 2 * 1.96), comparisons=5)
     assert (found.low, found.high) == pytest.approx((1 - 2.576, 1 + 2 * 2.576), abs=0.001)
     assert widened(Estimate(1), 5) == Estimate(1)

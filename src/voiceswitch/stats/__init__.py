@@ -2,7 +2,7 @@
 
 from .angles import cosine, cosine_interval, position_interval, split_half_cosine
 from .estimate import MIN_PROMPTS, Estimate, Sample
-from .means import MIN_MODELS, cohens_d, mean, paired_d, pool
+from .means import MIN_MODELS, cohens_d, held_out_means, mean, paired_d, pool
 from .outcomes import MARGIN, outcome_of_no_difference, outcome_of_range, outcome_of_sign, prompts_needed, widened
 from .permutation import permutation_p, rank_test, shuffle_within
 from .raters import confusion, kappa
@@ -26,6 +26,7 @@ __all__ = [
     "difference_of_differences",
     "difference_of_means",
     "held_out_directions",
+    "held_out_means",
     "kappa",
     "length_direction",
     "mean",

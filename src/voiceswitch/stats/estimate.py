@@ -23,24 +23,37 @@ class Estimate:
 
 
 class Sample(NamedTuple):
-    """One value for each response (NaN where missing), and the prompt that it answered."""
+    """One value for each response, and the prompt that it answered.
+
+    A missing value is NaN and keeps its place, so that the sample tells how many prompts were asked.
+    """
 
     values: ArrayLike
     prompts: ArrayLike
 
 
 class PromptMeans(NamedTuple):
+    """The prompts that have a value, in sorted order, with each one's mean and number of values."""
+
     prompts: np.ndarray
     means: np.ndarray
     repetitions: np.ndarray
+    asked: int  # all prompts, with or without a value
+
+    @property
+    def answered(self) -> int:
+        return len(self.prompts)
 
 
 def prompt_means(sample: Sample) -> PromptMeans:
+    """Average each prompt's known values."""
     values = np.asarray(sample.values, dtype=float)
     known = np.isfinite(values)
-    prompts, codes = np.unique(np.asarray(sample.prompts)[known], return_inverse=True)
-    repetitions = np.bincount(codes)
-    return PromptMeans(prompts, np.bincount(codes, values[known]) / repetitions, repetitions)
+    asked, codes = np.unique(np.asarray(sample.prompts), return_inverse=True)
+    repetitions = np.bincount(codes[known], minlength=len(asked))
+    sums = np.bincount(codes[known], values[known], minlength=len(asked))
+    answered = repetitions > 0
+    return PromptMeans(asked[answered], sums[answered] / repetitions[answered], repetitions[answered], len(asked))
 
 
 def errors_by_prompt(arms: list[PromptMeans]) -> np.ndarray:
@@ -51,9 +64,10 @@ def errors_by_prompt(arms: list[PromptMeans]) -> np.ndarray:
     prompts = np.unique(np.concatenate([arm.prompts for arm in arms]))
     rows = np.zeros((len(arms), len(prompts)))
     for row, arm in zip(rows, arms, strict=True):
-        count = len(arm.means)
-        if count > 1:
-            row[np.searchsorted(prompts, arm.prompts)] = (arm.means - arm.means.mean()) / np.sqrt(count * (count - 1))
+        if arm.answered > 1:
+            columns = np.searchsorted(prompts, arm.prompts)
+            deviations = arm.means - arm.means.mean()
+            row[columns] = deviations / np.sqrt(arm.answered * (arm.answered - 1))
     return rows
 
 
@@ -62,13 +76,20 @@ def codes_of(names: ArrayLike) -> np.ndarray:
     return np.unique(np.asarray(names), return_inverse=True)[1]
 
 
+def count_of(names: ArrayLike) -> int:
+    """How many distinct names there are."""
+    return len(np.unique(np.asarray(names)))
+
+
 def finite(values: ArrayLike) -> np.ndarray:
+    """The values without the missing ones."""
     numbers = np.asarray(values, dtype=float)
     return numbers[np.isfinite(numbers)]
 
 
 @cache
 def t_95(degrees_of_freedom: int) -> float:
+    """Student's t for a 95% interval."""
     from scipy.special import stdtrit  # slow to import, and not every caller needs it
 
     return float(stdtrit(degrees_of_freedom, 0.975))

@@ -13,11 +13,33 @@ RESAMPLES = 10_000
 def mean(sample: Sample) -> Estimate | None:
     """The mean over prompts, with a t interval. One prompt gives no interval."""
     arm = prompt_means(sample)
-    count = len(arm.means)
-    if count < 2:
-        return Estimate(float(arm.means[0])) if count else None
-    value, reach = float(arm.means.mean()), t_95(count - 1) * float(arm.means.std(ddof=1)) / count**0.5
+    if not arm.answered:
+        return None
+    value = float(arm.means.mean())
+    if arm.answered == 1:
+        return Estimate(value)
+    standard_error = float(arm.means.std(ddof=1)) / arm.answered**0.5
+    reach = t_95(arm.answered - 1) * standard_error
     return Estimate(value, value - reach, value + reach)
+
+
+def held_out_means(vectors: ArrayLike, prompts: ArrayLike) -> dict[str, np.ndarray]:
+    """For each prompt, the mean vector of all other prompts' rows. One prompt alone has none.
+
+    Each is the whole's sum less one prompt's, so all take linear time.
+    """
+    table = np.asarray(vectors, dtype=float)
+    rows_of: dict[str, list[int]] = {}
+    for row, prompt in enumerate(np.asarray(prompts).tolist()):
+        rows_of.setdefault(prompt, []).append(row)
+    if len(rows_of) < 2:
+        return {}
+    total = table.sum(axis=0)
+    means = {}
+    for prompt, rows in sorted(rows_of.items()):
+        others_sum = total - table[rows].sum(axis=0)
+        means[prompt] = others_sum / (len(table) - len(rows))
+    return means
 
 
 def pool(values: ArrayLike) -> Estimate | None:
@@ -35,7 +57,8 @@ def cohens_d(a: ArrayLike, b: ArrayLike) -> float | None:
     if min(len(first), len(second)) < 2:
         return None
     squares = len(first) * first.var() + len(second) * second.var()
-    return _standardised(first.mean() - second.mean(), np.sqrt(squares / (len(first) + len(second) - 2)))
+    pooled_deviation = np.sqrt(squares / (len(first) + len(second) - 2))
+    return _standardised(first.mean() - second.mean(), pooled_deviation)
 
 
 def paired_d(a: ArrayLike, b: ArrayLike) -> float | None:

@@ -13,8 +13,10 @@ PERMUTATIONS = 199
 def rank_test(real: float, nulls: ArrayLike, sign: float) -> float:
     """The one-sided p of the real effect among the nulls. Ties, to within rounding, count against it."""
     known = finite(nulls)
-    beaten = np.count_nonzero(np.sign(sign) * (real - known) > ROUNDING * max(1, abs(real)))
-    return float((len(known) - beaten + 1) / (len(known) + 1))
+    leads = np.sign(sign) * (real - known)
+    tolerance = ROUNDING * max(1, abs(real))
+    unbeaten = len(known) - np.count_nonzero(leads > tolerance)
+    return float((unbeaten + 1) / (len(known) + 1))
 
 
 def shuffle_within(labels: ArrayLike, prompts: ArrayLike, seed: int) -> np.ndarray:
@@ -22,8 +24,11 @@ def shuffle_within(labels: ArrayLike, prompts: ArrayLike, seed: int) -> np.ndarr
     shuffled = np.array(labels)
     rows = np.flatnonzero(np.isfinite(shuffled.astype(float)))
     codes = codes_of(prompts)[rows]
-    order = np.lexsort((np.random.default_rng(seed).random(len(rows)), codes))
-    shuffled[rows[np.argsort(codes, kind="stable")]] = shuffled[rows[order]]
+    lots = np.random.default_rng(seed).random(len(rows))
+    # Both orders go prompt by prompt, so a label moves only within its own.
+    in_order = rows[np.argsort(codes, kind="stable")]
+    at_random = rows[np.lexsort((lots, codes))]
+    shuffled[in_order] = shuffled[at_random]
     return shuffled
 
 
@@ -41,12 +46,13 @@ def permutation_p(
     real = np.asarray(labels)
     cells = codes_of(prompts)
     if strata is not None:
-        cells = cells * len(cells) + codes_of(strata)
+        cells = cells * len(cells) + codes_of(strata)  # a number for each pair of prompt and stratum
     shuffles = [shuffle_within(real, cells, seed) for seed in range(PERMUTATIONS)]
     if all(np.array_equal(finite(shuffled), finite(real)) for shuffled in shuffles):
         return None
     direction = fit_with_labels(real)
     if direction is None:
         return None
-    nulls = [np.linalg.norm(null) for null in map(fit_with_labels, shuffles) if null is not None]
-    return rank_test(float(np.linalg.norm(direction)), nulls, sign=1)
+    nulls = (fit_with_labels(shuffled) for shuffled in shuffles)
+    null_norms = [np.linalg.norm(null) for null in nulls if null is not None]
+    return rank_test(float(np.linalg.norm(direction)), null_norms, sign=1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .estimate import Estimate
+from .estimate import Estimate, count_of
 from .resampling import SEED, percentile_interval, units_of
 
 Levels = int | Sequence[int]  # how many labels there are, counted from 0, or the labels themselves in order
@@ -26,19 +26,27 @@ def kappa(
     labelled = tables.any(axis=(1, 2))
     tables = tables[labelled]
     total = tables.sum(axis=0)
-    if len(tables) < 2 or total.diagonal().max() == len(tables):
+    all_alike = total.diagonal().max() == len(tables)
+    if len(tables) < 2 or all_alike:
         return None
-    units = np.arange(len(tables)) if groups is None else units_of(np.asarray(groups)[labelled])
-    unit_tables = np.zeros((units.max() + 1, *total.shape))
+    value = float(_kappas(total[None], quadratic)[0])
+
+    units: np.ndarray | None = np.arange(len(tables))
+    if groups is not None:
+        units = units_of(np.asarray(groups)[labelled], asked=count_of(groups))
+    if units is None:
+        return Estimate(value)
+    unit_tables = np.zeros((count_of(units), *total.shape))
     np.add.at(unit_tables, units, tables)
     draws = _kappas(_resampled(unit_tables), quadratic)
-    return percentile_interval(float(_kappas(total[None], quadratic)[0]), draws, len(unit_tables))
+    return percentile_interval(value, draws, len(unit_tables))
 
 
 def _tables(a: ArrayLike, b: ArrayLike, levels: Levels) -> np.ndarray:
     """For each item, a confusion table of that item alone."""
     labels = np.arange(levels) if isinstance(levels, int) else np.asarray(levels)
-    rows, columns = (np.asarray(side, dtype=float)[:, None] == labels for side in (a, b))
+    rows = np.asarray(a, dtype=float)[:, None] == labels
+    columns = np.asarray(b, dtype=float)[:, None] == labels
     return rows[:, :, None] & columns[:, None, :]
 
 
@@ -50,12 +58,19 @@ def _resampled(unit_tables: np.ndarray) -> np.ndarray:
     """
     random = np.random.default_rng(SEED)
     distinct, counts = np.unique(unit_tables, axis=0, return_counts=True)
-    tables = np.tensordot(random.gamma(counts, size=(RESAMPLES, len(counts))), distinct, axes=1)
-    return tables + random.gamma(1 / tables[0].size, size=tables.shape)
+    weights = random.gamma(counts, size=(RESAMPLES, len(counts)))
+    tables = np.tensordot(weights, distinct, axes=1)
+    imagined = random.gamma(1 / tables[0].size, size=tables.shape)
+    return tables + imagined
 
 
 def _kappas(tables: np.ndarray, quadratic: bool) -> np.ndarray:
-    steps = np.subtract.outer(np.arange(tables.shape[1]), np.arange(tables.shape[1]))
+    """For each confusion table, one minus its disagreement over the disagreement that chance would give."""
+    levels = np.arange(tables.shape[1])
+    steps = np.subtract.outer(levels, levels)
     costs = steps**2 if quadratic else steps != 0
+    totals = tables.sum(axis=(1, 2))
     by_chance = tables.sum(axis=2, keepdims=True) * tables.sum(axis=1, keepdims=True)
-    return 1 - tables.sum(axis=(1, 2)) * (tables * costs).sum(axis=(1, 2)) / (by_chance * costs).sum(axis=(1, 2))
+    observed = (tables * costs).sum(axis=(1, 2))
+    expected = (by_chance * costs).sum(axis=(1, 2)) / totals
+    return 1 - observed / expected

@@ -1,5 +1,7 @@
 """Rates and their differences, with intervals that treat the prompt as the unit."""
 
+from functools import reduce
+
 import numpy as np
 
 from .estimate import MIN_PROMPTS, ROUNDING, Z_95, Estimate, PromptMeans, Sample, errors_by_prompt, prompt_means, t_95
@@ -12,12 +14,13 @@ LEAST_CORRELATION = 0.2
 # and all of it when the arms happen to be identical.
 TRUSTED_CORRELATION = 0.9
 RESAMPLES = 2000
+MOST_REVERSALS = 0.001  # the share of resamples in which a ratio's denominator may vanish or change its sign
 
 
 def rate(sample: Sample, top: float = 1) -> Estimate | None:
     """The mean over prompts of values from 0 to `top`, with a Wilson interval at the effective sample size."""
     arm = _shares(sample, top)
-    if not len(arm.means):
+    if not arm.answered:
         return None
     low, high = _wilson(arm)
     return Estimate(top * float(arm.means.mean()), top * low, top * high)
@@ -25,75 +28,109 @@ def rate(sample: Sample, top: float = 1) -> Estimate | None:
 
 def difference(a: Sample, b: Sample, top: float = 1) -> Estimate | None:
     """The rate of `a` minus that of `b`, paired over whichever prompts they share."""
-    return _contrast([a, b], np.array([1, -1]), top)
+    return _signed_sum([a, b], np.array([1, -1]), top)
 
 
 def difference_of_differences(a: Sample, b: Sample, c: Sample, d: Sample, top: float = 1) -> Estimate | None:
     """(a - b) - (c - d), paired over whichever prompts any two share."""
-    return _contrast([a, b, c, d], np.array([1, -1, -1, 1]), top)
+    return _signed_sum([a, b, c, d], np.array([1, -1, -1, 1]), top)
 
 
 def share_of_difference(a: Sample, b: Sample, c: Sample, d: Sample) -> Estimate | None:
     """(a - b) / (c - d), with a bootstrap over the prompts that all four have. None unless `c - d` is clearly not 0."""
     arms = [prompt_means(sample) for sample in (a, b, c, d)]
-    shared = sorted(set.intersection(*(set(arm.prompts) for arm in arms)))
+    shared = reduce(np.intersect1d, [arm.prompts for arm in arms])
     if len(shared) < MIN_PROMPTS:
         return None
-    means = [arm.means[np.isin(arm.prompts, shared)] for arm in arms]
-    part, whole = means[0] - means[1], means[2] - means[3]
+    means = [arm.means[np.searchsorted(arm.prompts, shared)] for arm in arms]
+    part = means[0] - means[1]
+    whole = means[2] - means[3]
+
     counts = np.array(list(row_counts(np.arange(len(shared)), RESAMPLES)))
-    if np.mean((counts @ whole) * whole.sum() <= ROUNDING) > 0.001:
+    drawn_parts, drawn_wholes = counts @ part, counts @ whole
+    is_reversed = drawn_wholes * whole.sum() <= ROUNDING
+    if is_reversed.mean() > MOST_REVERSALS:
         return None
-    wholes = np.where(abs(counts @ whole) > ROUNDING, counts @ whole, np.nan)
-    return percentile_interval(float(part.sum() / whole.sum()), counts @ part / wholes, len(shared))
+    drawn_wholes[abs(drawn_wholes) <= ROUNDING] = np.nan
+    return percentile_interval(float(part.sum() / whole.sum()), drawn_parts / drawn_wholes, len(shared))
 
 
 def _shares(sample: Sample, top: float) -> PromptMeans:
+    """Each prompt's mean, on a scale from 0 to 1."""
     arm = prompt_means(sample)
     return arm._replace(means=np.clip(arm.means / top, 0, 1))
 
 
-def _effective_size(arm: PromptMeans) -> float:
-    """How many independent responses would measure the rate equally well."""
-    count = len(arm.means)
-    if count < MIN_PROMPTS:
-        return float(count / np.mean(1 / arm.repetitions))
-    ceiling = count / np.mean(LEAST_CORRELATION + (1 - LEAST_CORRELATION) / arm.repetitions)
-    share, variance = arm.means.mean(), arm.means.var(ddof=1) / count
-    observed = share * (1 - share) / variance if variance > ROUNDING else np.inf
-    return float(max(count, min(observed, ceiling)))
-
-
 def _wilson(arm: PromptMeans) -> tuple[float, float]:
-    count, share = len(arm.means), float(arm.means.mean())
-    pull = (t_95(count - 1) if count >= MIN_PROMPTS else Z_95) ** 2 / _effective_size(arm)
+    """The limits of a rate. The prompts that were asked decide the unit, or losing answers could narrow them."""
+    if arm.asked < MIN_PROMPTS:
+        quantile = Z_95
+        size = _largest_size(arm, correlation=0)
+    elif arm.answered > 1:
+        quantile = t_95(arm.answered - 1)
+        size = _effective_size(arm)
+    else:  # one prompt says nothing of how prompts vary
+        return 0.0, 1.0
+
+    share = float(arm.means.mean())
+    pull = quantile**2 / size
     centre = (share + pull / 2) / (1 + pull)
     reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)
     # Rounding must not put a rate of exactly 0 or 1 outside its own interval.
-    return (centre - reach if share > 0 else 0.0), (centre + reach if share < 1 else 1.0)
+    low = centre - reach if share > 0 else 0.0
+    high = centre + reach if share < 1 else 1.0
+    return low, high
+
+
+def _effective_size(arm: PromptMeans) -> float:
+    """How many independent responses would measure the rate as well as these prompts do."""
+    share = arm.means.mean()
+    variance = arm.means.var(ddof=1) / arm.answered
+    observed = share * (1 - share) / variance if variance > ROUNDING else np.inf
+    ceiling = _largest_size(arm, LEAST_CORRELATION)
+    return float(max(arm.answered, min(observed, ceiling)))
+
+
+def _largest_size(arm: PromptMeans, correlation: float) -> float:
+    """How many independent responses these are worth, if those to one prompt correlate this much.
+
+    Prompts weigh equally, so one with a single answer lowers the size, and losing that answer would raise it. The
+    size is therefore the least that one more answer to any number of the unanswered prompts would give.
+    """
+    variances = correlation + (1 - correlation) / arm.repetitions
+    regained = np.arange(arm.asked - arm.answered + 1)
+    sizes = (arm.answered + regained) ** 2 / (variances.sum() + regained)
+    return float(sizes.min())
 
 
 def _correlations(arms: list[PromptMeans]) -> np.ndarray:
-    """How the arms' rates move together over prompts. Intervals over repetitions are taken as independent."""
+    """How the arms' rates move together over prompts. An arm with too few to tell is taken as independent."""
     errors = errors_by_prompt(arms)
     for row, arm in zip(errors, arms, strict=True):
         spread = np.linalg.norm(row)
-        row *= 1 / spread if spread > ROUNDING and len(arm.means) >= MIN_PROMPTS else 0
+        if spread > ROUNDING and arm.answered >= MIN_PROMPTS:
+            row /= spread
+        else:
+            row[:] = 0
     correlations = TRUSTED_CORRELATION * errors @ errors.T
     np.fill_diagonal(correlations, 1)
     return correlations
 
 
-def _contrast(samples: list[Sample], signs: np.ndarray, top: float) -> Estimate | None:
+def _signed_sum(samples: list[Sample], signs: np.ndarray, top: float) -> Estimate | None:
     """A signed sum of rates by MOVER: each limit combines the arms' distances to their own limits on that side."""
     arms = [_shares(sample, top) for sample in samples]
-    if not all(len(arm.means) for arm in arms):
+    if not all(arm.answered for arm in arms):
         return None
     shares = np.array([arm.means.mean() for arm in arms])
     lows, highs = np.array([_wilson(arm) for arm in arms]).T
     correlations = _correlations(arms) * np.outer(signs, signs)
-    down = np.where(signs > 0, shares - lows, highs - shares)
-    up = np.where(signs > 0, highs - shares, shares - lows)
-    below, above = (float(side @ correlations @ side) ** 0.5 for side in (down, up))
-    value, limit = float(signs @ shares), len(arms) / 2
-    return Estimate(top * value, top * max(value - below, -limit), top * min(value + above, limit))
+
+    # An arm that is subtracted lowers the sum by rising.
+    lowering = np.where(signs > 0, shares - lows, highs - shares)
+    raising = np.where(signs > 0, highs - shares, shares - lows)
+    value = float(signs @ shares)
+    low = value - float(lowering @ correlations @ lowering) ** 0.5
+    high = value + float(raising @ correlations @ raising) ** 0.5
+    furthest = len(arms) / 2  # half of the arms are added, and half subtracted
+    return Estimate(top * value, top * max(low, -furthest), top * min(high, furthest))

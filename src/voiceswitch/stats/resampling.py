@@ -6,15 +6,24 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .estimate import MIN_PROMPTS, Estimate, codes_of, finite, t_95
+from .estimate import MIN_PROMPTS, Estimate, codes_of, count_of, finite, t_95
 
 SEED = 0
 
 
-def units_of(prompts: ArrayLike) -> np.ndarray:
-    """Number what a bootstrap draws: whole prompts, or single rows where the prompts are too few."""
-    codes = codes_of(prompts)
-    return codes if codes.max(initial=-1) + 1 >= MIN_PROMPTS else np.arange(len(codes))
+def units_of(prompts: ArrayLike, asked: int = 0, responses: ArrayLike | None = None) -> np.ndarray | None:
+    """Number what a bootstrap draws: whole prompts, or single responses where too few prompts were asked.
+
+    None where enough were asked and too few have rows: drawing responses would make less data look more certain.
+    Each row is a response, unless `responses` says which one it belongs to.
+    """
+    if count_of(prompts) >= MIN_PROMPTS:
+        return codes_of(prompts)
+    if asked >= MIN_PROMPTS:
+        return None
+    if responses is None:
+        return np.arange(np.size(prompts))
+    return codes_of(responses)
 
 
 def row_counts(units: np.ndarray, resamples: int) -> Iterator[np.ndarray]:
@@ -22,7 +31,8 @@ def row_counts(units: np.ndarray, resamples: int) -> Iterator[np.ndarray]:
     random = np.random.default_rng(SEED)
     count = units.max() + 1
     for _ in range(resamples):
-        yield np.bincount(random.integers(count, size=count), minlength=count)[units]
+        drawn = random.integers(count, size=count)
+        yield np.bincount(drawn, minlength=count)[units]
 
 
 def percentile_interval(value: float, draws: ArrayLike, unit_count: int) -> Estimate:
@@ -32,8 +42,10 @@ def percentile_interval(value: float, draws: ArrayLike, unit_count: int) -> Esti
     would move them (the expanded percentile interval).
     """
     usable = finite(draws)
-    if unit_count < 2 or 2 * len(usable) < np.size(draws):
+    most_failed = 2 * len(usable) < np.size(draws)
+    if unit_count < 2 or most_failed:
         return Estimate(value)
-    tail = NormalDist().cdf(-t_95(unit_count - 1) * (unit_count / (unit_count - 1)) ** 0.5)
+    quantile = t_95(unit_count - 1) * (unit_count / (unit_count - 1)) ** 0.5
+    tail = NormalDist().cdf(-quantile)
     low, high = np.quantile(usable, [tail, 1 - tail])
     return Estimate(value, min(float(low), value), max(float(high), value))
