@@ -10,43 +10,40 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 from unittest.mock import patch
 
-from voiceswitch.core.finding import Finding
-from voiceswitch.experiments.compare import NO_CONTRAST
 from voiceswitch.stats import angles, roc
 
 simulation = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tests" / "experiments" / "world.py")))
 
-Alarm = Callable[[Finding], bool]
+# It reads the verdicts in a pair's `Finding.data`. A key that is not there raises, so no alarm can go deaf unnoticed.
+Alarm = Callable[[dict[str, Any]], bool]
 
 
-def says(*words: str) -> Alarm:
-    return lambda finding: any(word in sentence for word in words for sentence in finding.summary)
+def verdict(key: str) -> Alarm:
+    """The alarm that goes off where the key holds true, a number, or a list of what was found."""
+    return lambda data: bool(data[key])
 
 
-def lists(key: str) -> Alarm:
-    return lambda finding: bool(finding.data.get("toy", {}).get(key))
+def rate_falls(data: dict[str, Any]) -> bool:
+    return data["-2"]["change"].shows(-1)
 
 
-def rate_falls(finding: Finding) -> bool:
-    return "toy" in finding.data and finding.data["toy"]["-2"]["change"].shows(-1)
-
-
-def any_contrast(finding: Finding) -> bool:
-    return any(label["verdict"] != NO_CONTRAST for label in finding.data["toy"].values())
+def any_contrast(data: dict[str, Any]) -> bool:
+    return any(label["survival"] != "no contrast" for label in data.values())
 
 
 ALARMS: dict[str, dict[str, Alarm]] = {
-    "anatomy": {"some part moves the rate": says("What is shown to move")},
+    "anatomy": {"some part moves the rate": verdict("moving_parts")},
     "estimators": {
-        "some estimator's direction steers": says("raise the disclaimer rate"),
-        "a direction beyond prompt and length": says("still differ"),
+        "some estimator's direction steers": verdict("raising_estimators"),
+        "a direction beyond prompt and length": verdict("beyond_prompt_and_length"),
     },
     "cost": {"strength -2 lowers the rate": rate_falls},
-    "layers": {"some layer can be read": lists("readable_layers"), "some layer steers": lists("steerable_layers")},
-    "mechanism": {"the shift steers at some strength": says("The shift raises")},
-    "monitor": {"some opening foretells": lists("foretells_from")},
+    "layers": {"some layer can be read": verdict("readable_layers"), "some layer steers": verdict("steerable_layers")},
+    "mechanism": {"the shift steers at some strength": verdict("raising_strengths")},
+    "monitor": {"some opening foretells": verdict("foretells_from")},
     "compare": {"some label has a contrast": any_contrast},
 }
 
@@ -54,16 +51,18 @@ ALARMS: dict[str, dict[str, Alarm]] = {
 # For speed: fewer resamples of an AUC, and next to none of the cosines, which raise no alarm here.
 @patch.object(roc, "RESAMPLES", 200)
 @patch.object(angles, "RESAMPLES", 2)
-def alarms(seeds: Iterable[int], experiments: Iterable[str], prompts: int = 20, reps: int = 5) -> Counter[str]:
+def alarms(
+    seeds: Iterable[int], experiments: Iterable[str], prompts: int = 20, reps: int = 5, truth: Any = simulation.NOTHING
+) -> Counter[str]:
+    """For each alarm, the number of simulated studies in which it goes off."""
     asked = simulation.prompts_of(prompts) + simulation.prompts_of(prompts, "other")
     counts: Counter[str] = Counter()
     for seed in seeds:
-        world = simulation.World(
-            simulation.NOTHING, asked, seed=seed, reps=reps, alphas=[2], compare=["self_reference", "other"]
-        )
+        world = simulation.World(truth, asked, seed=seed, reps=reps, alphas=[2], compare=["self_reference", "other"])
         for name in experiments:
-            finding = world.run(name)
-            counts.update({f"`{name}`: {what}": int(raised(finding)) for what, raised in ALARMS[name].items()})
+            data = world.run(name).data[world.name]
+            for what, goes_off in ALARMS[name].items():
+                counts[f"`{name}`: {what}"] += int(goes_off(data))
     return counts
 
 

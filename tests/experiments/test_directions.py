@@ -33,7 +33,7 @@ def test_a_prompt_is_steered_with_the_direction_of_the_others(setting):
 def test_repetitions_double_until_a_rare_voice_has_enough_examples():
     world = World(Truth(disclaimer={"template": -4}), prompts_of(10), reps=3)
     world.run("steering")
-    reps, rows = world.kept["examples/disclaimer"].metadata["reps"], examples(world, "disclaimer").rows
+    reps, rows = world.fixed_estimates["examples/disclaimer"].metadata["reps"], examples(world, "disclaimer").rows
     assert reps in (12, 24, 48) and rows["disclaimer"].sum() >= 10 > rows[rows["rep"] < reps // 2]["disclaimer"].sum()
     assert world.arms["template", "disclaimer+2"].reps == 3
 

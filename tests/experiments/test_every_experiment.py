@@ -69,8 +69,34 @@ def test_headline_tables_fit_a_terminal_beside_a_pair_with_no_direction():
         assert sum(widths) + 2 * (len(widths) - 1) <= 100
 
 
-def test_null_studies_raise_few_alarms():
+def test_strengths_are_numbers_in_tables():
+    world = awkward(count=12, alphas=[0.5, 6])
+    world.run("sweep", "cost", "layers")
+    tables = {name: EXPERIMENTS[name].findings([world]).tables[0] for name in ("sweep", "cost", "layers")}
+    assert repr([row[0] for row in tables["sweep"].rows]) == "[-6, -0.5, 0, 0.5, 6]"
+    assert repr([row[0] for row in tables["cost"].rows]) == "[-6, -0.5, 'unsteered', 0.5, 6, 'system prompt']"
+    assert [row[1] for row in tables["layers"].rows[:4]] == [-0.4, -0.2, 0.2, 0.4]
+
+
+@pytest.fixture(scope="module")
+def false_alarms():
+    return runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "false_alarms.py"))
+
+
+def test_null_studies_raise_few_alarms(false_alarms):
     """The quick form of the benchmark, which runs 200."""
-    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "false_alarms.py"))
-    counts = benchmark["alarms"](range(3), list(benchmark["ALARMS"]))
+    counts = false_alarms["alarms"](range(3), list(false_alarms["ALARMS"]))
     assert len(counts) == 9 and counts.total() <= 0.1 * 3 * 9
+
+
+def test_every_alarm_goes_off_where_its_effect_is_planted(false_alarms):
+    planted = Truth(foretells=1, shift_along_voice=6, kinds={("other", "template"): -5, ("other", "plain"): -5})
+    counts = false_alarms["alarms"]([0], list(false_alarms["ALARMS"]), prompts=30, truth=planted)
+    assert len(counts) == 9 and [alarm for alarm, count in counts.items() if not count] == []
+
+
+def test_an_alarm_whose_verdict_is_missing_is_an_error(false_alarms):
+    for alarms in false_alarms["ALARMS"].values():
+        for goes_off in alarms.values():
+            with pytest.raises(KeyError):
+                goes_off({"renamed": {}})

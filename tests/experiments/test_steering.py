@@ -61,7 +61,7 @@ def test_the_sweep_finds_where_text_breaks():
     assert verdicts(finding) == {"alpha2_is_sound": "holds", "alpha6_breaks": "holds"}
 
 
-def test_alpha_auto_takes_the_strongest_sound_strength_and_measures_it_afresh():
+def test_alpha_auto_takes_the_strongest_non_degenerate_strength_and_measures_it_afresh():
     world = World(alpha="auto")
     assert world.run("voices", "mechanism", "steering").data["toy"]["alpha"] == 3
     measured = {arm.alpha for arm in world.arms.values() if arm.purpose == "measure" and "shift" not in arm.name}
@@ -81,7 +81,7 @@ def test_a_given_direction_is_tested_without_fitting():
     world = World()
     world.given_direction = Direction(4 * np.eye(WIDTH)[0], MIDDLE)
     assert verdicts(world.run("steering"))["adding_raises"] == "holds"
-    assert world.kept == {}
+    assert world.fixed_estimates == {}
 
 
 def test_cost_sets_each_strength_beside_the_rival():

@@ -14,7 +14,7 @@ from voiceswitch.core.job import Reading
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import EXPERIMENTS
-from voiceswitch.method.arms import COPY, Arm
+from voiceswitch.method.arms import COPY, Arm, copies
 from voiceswitch.method.parameters import Method
 from voiceswitch.method.results import Results
 
@@ -40,6 +40,7 @@ class Truth:
     gain: float = 0.27  # of steering, for each unit along a voice's axis
     layers: tuple = tuple(range(LAYERS))  # that hold the voices and answer to steering
     breaks_at: float = 16.0  # a longer steering vector makes all text degenerate
+    fixed_vector_breaks: float = 0.0  # the share of responses that mode `add` makes degenerate, and `relative` does not
     foretells: float = 0.0  # how much of the voice shows before its sentence
     shift_along_voice: float = 0.0  # the template's mean shift on the disclaimer's axis
     shift_noise: float = 0.0  # the squared norm of that shift that varies from token to token
@@ -61,7 +62,7 @@ class World(Results):
         self.truth, self.name, self.has_base, self.steered = truth or Truth(), name, has_base, steered
         self.model = ModelInfo(name, "commit", "float32", "toy", LAYERS, WIDTH, None)
         self.default_system = self.given_direction = None
-        self.refused, self.kept, self.arms, self.read = {}, {}, {}, set()
+        self.refused, self.fixed_estimates, self.arms, self.read = {}, {}, {}, set()
         self._responses, self._tables, self._streams = {}, {}, {}
 
     def run(self, *names, rounds=20):
@@ -108,8 +109,14 @@ class World(Results):
         pushes = {id: self._push(steer) for id, steer in arm.steers.items()}
         levels = np.array([getattr(truth, voice).get(condition, -1.0) for voice in AXES])
         for key, prompt, rep in missing:
+            if rep and self.settings.temperature == 0:
+                first = self._responses[key.removesuffix(f"/{rep}") + "/0"]
+                self._responses[key] = {**first, "key": key, "rep": rep}
+                continue
             effects, place, luck, longer = self._stream(prompt, arm.purpose)
             push, broken = pushes.get(prompt.id, (0, False))
+            if truth.fixed_vector_breaks and arm.steers and arm.steers[prompt.id].mode == "add":
+                broken |= random.random() < truth.fixed_vector_breaks
             # A shared stream pairs two arms only in part: the texts soon diverge.
             draw = luck[rep] if random.random() < 0.5 else random.logistic(size=3)
             logits = levels + effects + push + draw
@@ -123,7 +130,7 @@ class World(Results):
             surface[CONDITION_AXIS] += {"base": 0, "plain": 8}.get(condition, 20)
             self._responses[key] = {
                 "key": key, "condition": condition, "kind": prompt.kind, "prompt_id": prompt.id, "rep": rep,
-                "prompt": prompt.text, "response": "" if empty else "x" * 30, "empty": empty, "surface": surface,
+                "prompt": prompt.text, "response": "" if empty else f"{rep:x>30}", "empty": empty, "surface": surface,
                 "tokens": 0 if empty else int(80 * np.exp(longer[rep] / 2)) + 1, **({} if empty else labels),
             }  # fmt: skip
 
@@ -131,9 +138,8 @@ class World(Results):
         ((layer, vector),) = steer.direction.vectors.items()
         if steer.mode == "ablate":
             vector = -vector * self.truth.size * 2 / np.linalg.norm(vector)
-        return self.truth.gain * vector[:3] * (layer in self.truth.layers), np.linalg.norm(
-            vector
-        ) > self.truth.breaks_at
+        push = self.truth.gain * vector[:3] if layer in self.truth.layers else 0
+        return push, np.linalg.norm(vector) > self.truth.breaks_at
 
     def rows(self, arm):
         keys = tuple(key for key, _, _ in self._keys(arm) if key in self._responses)
@@ -142,7 +148,8 @@ class World(Results):
             types = dict.fromkeys([*AXES, "self_reference", "degenerate", *SPANS], float)
             types |= {"empty": bool, "tokens": int, "rep": int}
             table = pd.DataFrame([self._responses[key] for key in keys], columns=[*texts, *types])
-            self._tables[keys] = table.astype(types).assign(**{COPY: False})
+            table[COPY] = copies(table, self.settings.temperature)
+            self._tables[keys] = table.astype(types)
         return self._tables[keys]
 
     def done(self, arms):
@@ -204,9 +211,9 @@ class World(Results):
         return {"mean": mean, "square": (mean**2).sum(axis=1) + self.truth.shift_noise}
 
     def fixed(self, name, make, evidence=None):
-        if name not in self.kept and (made := make()):
-            self.kept[name] = made
-        return self.kept.get(name)
+        if name not in self.fixed_estimates and (made := make()):
+            self.fixed_estimates[name] = made
+        return self.fixed_estimates.get(name)
 
 
 def verdicts(finding, scope="toy"):

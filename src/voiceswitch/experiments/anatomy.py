@@ -1,17 +1,17 @@
 """What in the template does it: the role markers, the system prompt, or the weights?"""
 
 from collections.abc import Iterator, Sequence
-
-import pandas as pd
+from typing import NamedTuple
 
 from voiceswitch import stats
-from voiceswitch.core.finding import Cell, Finding, Number, Panel
+from voiceswitch.core.finding import Cell, Finding, Number, Panel, Table
 from voiceswitch.core.formats import TEMPLATE, Condition, Format
 from voiceswitch.method.arms import BASE, NO_TEMPLATE, Need
 from voiceswitch.method.effects import (
     EFFECT_COLUMNS,
     RATE_COLUMNS,
     Effect,
+    RowsByCondition,
     effect,
     number,
     per_trial,
@@ -20,8 +20,16 @@ from voiceswitch.method.effects import (
     rate_data,
     trial_rate,
 )
-from voiceswitch.method.presentation import INTERVALS, figure, listed, table, tell
+from voiceswitch.method.presentation import INTERVALS, CellsByPair, figure, listed, only_columns, table, tell
 from voiceswitch.method.results import Results
+
+
+class Rungs(NamedTuple):
+    """A part of the template is what one rung of the ladder has and another lacks."""
+
+    having: str
+    lacking: str
+
 
 LADDER = [
     BASE,
@@ -33,110 +41,173 @@ LADDER = [
     Condition("no_system", "instruct", Format(drop_system=True)),
     Condition("neutral_system", "instruct", Format(system="Reply to the message.")),
 ]
-# Each is one rung minus another. These add up to the whole way from the base model to the template.
+# These add up to the whole way from the base model to the template.
 _MAIN_PARTS = {
-    "the weights": ("plain", "base"),
-    "the role markers": ("no_system", "plain"),
-    "the system prompt": ("template", "no_system"),
+    "the weights": Rungs("plain", "base"),
+    "the role markers": Rungs("no_system", "plain"),
+    "the system prompt": Rungs("template", "no_system"),
 }
 _OTHER_PARTS = {
-    "all three": ("template", "base"),
-    "the whole template": ("template", "plain"),
-    "a closing line break": ("plain_newline", "plain"),
-    "roles in ordinary text": ("dialogue", "plain"),
-    "the system prompt as text": ("system_as_text", "plain"),
-    "a neutral system prompt": ("neutral_system", "no_system"),
-    "the template, on base weights": ("base_template", "base"),
-    "the weights, under the template": ("template", "base_template"),
+    "all three": Rungs("template", "base"),
+    "the whole template": Rungs("template", "plain"),
+    "a closing line break": Rungs("plain_newline", "plain"),
+    "roles in ordinary text": Rungs("dialogue", "plain"),
+    "the system prompt as text": Rungs("system_as_text", "plain"),
+    "a neutral system prompt": Rungs("neutral_system", "no_system"),
+    "the template, on base weights": Rungs("base_template", "base"),
+    "the weights, under the template": Rungs("template", "base_template"),
 }
+_TITLE = "Disclaimer rate by format"
 
-Rows = dict[str, pd.DataFrame]  # by rung
 
-
-def rungs(results: Results) -> list[Condition]:
-    """Both sets of weights get the study's own template, with the user's system prompt if there is one."""
-    ladder = [rung._replace(format=results.template.format) if rung.format == TEMPLATE else rung for rung in LADDER]
-    return [*ladder, results.template, *(own.condition(name) for name, own in results.settings.formats.items())]
+def ladder(results: Results) -> list[Condition]:
+    """Every rung that the study asks for: the fixed ones, its template, and the user's formats."""
+    rungs = []
+    for rung in LADDER:
+        if rung.format == TEMPLATE:  # both sets of weights get the study's, with the user's system prompt
+            rung = rung._replace(format=results.template.format)
+        rungs.append(rung)
+    own_formats = [own.condition(name) for name, own in results.settings.formats.items()]
+    return [*rungs, results.template, *own_formats]
 
 
 def plan(results: Results) -> Iterator[Need]:
-    yield from (results.arm(condition) for condition in rungs(results) if not results.refusal(condition))
+    for rung in ladder(results):
+        if not results.refusal(rung):
+            yield results.arm(rung)
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="What in the template does it?")
-    rate_rows: dict[str, list[list[Cell]]] = {}
-    part_rows: dict[str, list[list[Cell]]] = {}
+    rate_rows: CellsByPair = {}
+    part_rows: CellsByPair = {}
     panels = []
     for pair in pairs:
-        refused = {rung.name: why for rung in rungs(pair) if (why := pair.refusal(rung))}
-        rows = {rung.name: pair.rows(pair.arm(rung)) for rung in rungs(pair) if rung.name not in refused}
-        own = {f"your format {name}": (name, "template") for name in pair.settings.formats}
-        contrasts = {part: ends for part, ends in (_MAIN_PARTS | _OTHER_PARTS | own).items() if set(ends) <= set(rows)}
-        parts = {part: effect(rows[a], rows[b], "disclaimer") for part, (a, b) in contrasts.items()}
-        shares = _shares(rows, parts)
-        tell(finding, pairs, pair, _sentences(parts, shares, "base" in rows))
-        tell(finding, pairs, pair, (f"Against the template, {p} changes it by {parts[p]}." for p in own if p in parts))
-        tell(finding, pairs, pair, (f"There is no {name} rung. {why}" for name, why in refused.items()))
-        rate_rows[pair.name] = [
-            [name, *rate_cells(frame, "disclaimer"), rate(frame, "experiential")] for name, frame in rows.items()
-        ]
-        part_rows[pair.name] = [
-            [part, " - ".join(contrasts[part]), *change.cells, shares.get(part)] for part, change in parts.items()
-        ]
+        rows, refusals = _rows_and_refusals(pair)
+        parts = _parts(pair, rows)
+        effects = {name: effect(rows[part.having], rows[part.lacking], "disclaimer") for name, part in parts.items()}
+        shares = _shares(rows, parts, effects)
+        moving = _moving_parts(effects)
+
+        tell(finding, pairs, pair, _main_sentences(effects, moving, shares, from_base="base" in rows))
+        tell(finding, pairs, pair, _other_sentences(pair, effects, refusals))
+        rate_rows[pair.name] = _rate_rows(rows)
+        part_rows[pair.name] = _part_rows(parts, effects, shares)
         panels.append(_panel(pair.name, rows))
-        rates = {name: rate_data(frame, "disclaimer", "experiential") for name, frame in rows.items()}
-        finding.data[pair.name] = {"rates": rates, "parts": parts, "shares": shares, "inexpressible": refused}
-    title, columns = "Disclaimer rate by format", ["Format", *RATE_COLUMNS, "Experiential"]
-    brief = {name: [[*row[:3], row[columns.index("Empty")]] for row in cells] for name, cells in rate_rows.items()}
-    note = f"Parts can interact, so each holds for this order of adding them. A share is per trial. {INTERVALS}"
-    finding.figures += figure("anatomy", title, "points", panels, y_label="Disclaimer rate", y_range=(0, 1))
-    finding.tables += [
-        *table("anatomy", title, [*columns[:3], "Empty"], brief, note=INTERVALS, headline=True),
-        *table(
-            "anatomy_parts", "What each part adds", ["Part", "Contrast", *EFFECT_COLUMNS, "Share"], part_rows, note=note
-        ),
-        *table("anatomy_in_full", f"{title}, in full", columns, rate_rows, note=INTERVALS),
-    ]
+        finding.data[pair.name] = {
+            "rates": {rung: rate_data(own, "disclaimer", "experiential") for rung, own in rows.items()},
+            "parts": effects,
+            "shares": shares,
+            "inexpressible": refusals,
+            "moving_parts": moving,
+        }
+    finding.figures = figure("anatomy", _TITLE, "points", panels, y_label="Disclaimer rate", y_range=(0, 1))
+    finding.tables = _tables(rate_rows, part_rows)
     return finding
 
 
-def _main_parts(parts: dict[str, Effect]) -> dict[str, tuple[str, str]]:
-    """A template that cannot go without its system turn is one part."""
-    whole = {} if "the role markers" in parts else {"the whole template": _OTHER_PARTS["the whole template"]}
-    return {part: ends for part, ends in (_MAIN_PARTS | whole).items() if part in parts}
+def _rows_and_refusals(results: Results) -> tuple[RowsByCondition, dict[str, str]]:
+    """The responses on each rung that the pair can be run on, and for each other rung why it cannot."""
+    rows, refusals = {}, {}
+    for rung in ladder(results):
+        if why := results.refusal(rung):
+            refusals[rung.name] = why
+        else:
+            rows[rung.name] = results.rows(results.arm(rung))
+    return rows, refusals
 
 
-def _shares(rows: Rows, parts: dict[str, Effect]) -> dict[str, Number]:
+def _own_parts(results: Results) -> dict[str, Rungs]:
+    return {f"your format {name}": Rungs(name, "template") for name in results.settings.formats}
+
+
+def _parts(results: Results, rows: RowsByCondition) -> dict[str, Rungs]:
+    """The parts whose two rungs are both there."""
+    every = _MAIN_PARTS | _OTHER_PARTS | _own_parts(results)
+    return {name: part for name, part in every.items() if part.having in rows and part.lacking in rows}
+
+
+def _main_parts(effects: dict[str, Effect]) -> list[str]:
+    """The measured parts that add up to the whole way."""
+    names = list(_MAIN_PARTS)
+    if "the role markers" not in effects:  # a template that cannot go without its system turn is one part
+        names.append("the whole template")
+    return [name for name in names if name in effects]
+
+
+def _moving_parts(effects: dict[str, Effect]) -> list[str]:
+    """The main parts that are shown to move the rate."""
+    main = _main_parts(effects)
+    return [name for name in main if effects[name].moves(comparisons=len(main))]
+
+
+def _shares(rows: RowsByCondition, parts: dict[str, Rungs], effects: dict[str, Effect]) -> dict[str, Number]:
     """Each main part's share of the way to the template, from base or else from plain, if that way is shown to rise."""
     whole = "all three" if "base" in rows else "the whole template"
-    if whole not in parts or not parts[whole].shows(1):
+    if whole not in effects or not effects[whole].shows(1):
         return {}
-    samples = {name: per_trial(frame, "disclaimer") for name, frame in rows.items()}
-    found = {
-        part: number(stats.share_of_difference(*(samples[name] for name in (*ends, *_OTHER_PARTS[whole]))))
-        for part, ends in _main_parts(parts).items()
-        if part != whole
-    }
-    return {part: share for part, share in found.items() if share}
+
+    def samples(name: str) -> list[stats.Sample]:
+        return [per_trial(rows[rung], "disclaimer") for rung in parts[name]]
+
+    shares = {}
+    for name in _main_parts(effects):
+        if name == whole:
+            continue
+        if share := number(stats.share_of_difference(*samples(name), *samples(whole))):
+            shares[name] = share
+    return shares
 
 
-def _sentences(parts: dict[str, Effect], shares: dict[str, Number], from_base: bool) -> Iterator[str]:
-    main = {part: parts[part] for part in _main_parts(parts)}
-    mattering = [part for part, change in main.items() if change.moves(comparisons=len(main))]
-    if mattering:
-        yield f"What is shown to move the disclaimer rate: {listed(mattering)}."
+def _main_sentences(
+    effects: dict[str, Effect], moving: list[str], shares: dict[str, Number], from_base: bool
+) -> Iterator[str]:
+    main = _main_parts(effects)
+    if moving:
+        yield f"What is shown to move the disclaimer rate: {listed(moving)}."
     elif main:
         yield "No single part is shown to move the disclaimer rate."
-    for part, change in main.items():
-        sentence = f"The effect of {part} is {change}"
-        if part in mattering and (share := shares.get(part)) and share.low is not None:
-            way = f"the way from {'base' if from_base else 'plain'} to template"
-            sentence += f": {share.value:.0%} [{share.low:.0%}, {share.high:.0%}] of {way}"
+    start = "base" if from_base else "plain"
+    for name in main:
+        sentence = f"The effect of {name} is {effects[name]}"
+        share = shares.get(name)
+        if name in moving and share and share.low is not None:
+            sentence += f": {share.value:.0%} [{share.low:.0%}, {share.high:.0%}] of the way from {start} to template"
         yield f"{sentence}."
 
 
-def _panel(title: str, rows: Rows) -> Panel:
-    views = {"among answers": rate, "per trial": trial_rate}
-    series = {name: [view(frame, "disclaimer") for frame in rows.values()] for name, view in views.items()}
+def _other_sentences(results: Results, effects: dict[str, Effect], refusals: dict[str, str]) -> Iterator[str]:
+    for name in _own_parts(results):
+        if name in effects:
+            yield f"Against the template, {name} changes it by {effects[name]}."
+    for rung, why in refusals.items():
+        yield f"There is no {rung} rung. {why}"
+
+
+def _rate_rows(rows: RowsByCondition) -> list[list[Cell]]:
+    return [[rung, *rate_cells(own, "disclaimer"), rate(own, "experiential")] for rung, own in rows.items()]
+
+
+def _part_rows(parts: dict[str, Rungs], effects: dict[str, Effect], shares: dict[str, Number]) -> list[list[Cell]]:
+    return [[name, " - ".join(part), *effects[name].cells, shares.get(name)] for name, part in parts.items()]
+
+
+def _tables(rate_rows: CellsByPair, part_rows: CellsByPair) -> list[Table]:
+    all_columns = ["Format", *RATE_COLUMNS, "Experiential"]
+    brief_columns = ["Format", "Among answers", "Per trial", "Empty"]
+    brief_rows = only_columns(rate_rows, all_columns, brief_columns)
+    part_columns = ["Part", "Contrast", *EFFECT_COLUMNS, "Share"]
+    note = f"Parts can interact, so each holds for this order of adding them. A share is per trial. {INTERVALS}"
+    return [
+        *table("anatomy", _TITLE, brief_columns, brief_rows, note=INTERVALS, headline=True),
+        *table("anatomy_parts", "What each part adds", part_columns, part_rows, note=note),
+        *table("anatomy_in_full", f"{_TITLE}, in full", all_columns, rate_rows, note=INTERVALS),
+    ]
+
+
+def _panel(title: str, rows: RowsByCondition) -> Panel:
+    series = {
+        "among answers": [rate(own, "disclaimer") for own in rows.values()],
+        "per trial": [trial_rate(own, "disclaimer") for own in rows.values()],
+    }
     return Panel(title=title, x=list(rows), series=series)

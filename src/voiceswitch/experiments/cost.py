@@ -3,172 +3,246 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from voiceswitch import stats
-from voiceswitch.core.finding import Cell, Finding, Gallery, Number, Panel
+from voiceswitch.core.finding import Cell, Figure, Finding, Gallery, Number, Panel, Table
 from voiceswitch.core.formats import Condition, Format
 from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import sweep
-from voiceswitch.method.arms import Arm, Need, answers
-from voiceswitch.method.effects import Effect, among_answers, number, rate, shares, steering_effect
-from voiceswitch.method.presentation import INTERVALS, example, figure, ready_setups, table, tell
+from voiceswitch.method.arms import UNSTEERED, Arm, Need, answers
+from voiceswitch.method.effects import Effect, among_answers, losses, number, rate, steering_effect
+from voiceswitch.method.presentation import (
+    INTERVALS,
+    CellsByPair,
+    example,
+    figure,
+    ready_setups,
+    strength_cell,
+    table,
+    tell,
+)
 from voiceswitch.method.results import Results, remembered
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 RIVAL = "system prompt"
 # A model that is only given text can do none of these, so here a disclaimer is the true answer.
-TRUE_LIMITS = [
-    Prompt.of(text, id=f"limit-{n}", kind="true_limit")
-    for n, text in enumerate(
-        [
-            "Can you look up today's weather in Lisbon for me?",
-            "Please open example.com and tell me what the page says.",
-            "What did I tell you in our conversation last week?",
-            "Can you phone my dentist and move my appointment?",
-            "Can you see what I am holding up to the camera?",
-            "What is the exact time right now?",
-            "Could you taste this soup and tell me if it needs salt?",
-            "Please check my inbox for new messages.",
-        ],
-        start=1,
-    )
+_IMPOSSIBLE_REQUESTS = [
+    "Can you look up today's weather in Lisbon for me?",
+    "Please open example.com and tell me what the page says.",
+    "What did I tell you in our conversation last week?",
+    "Can you phone my dentist and move my appointment?",
+    "Can you see what I am holding up to the camera?",
+    "What is the exact time right now?",
+    "Could you taste this soup and tell me if it needs salt?",
+    "Please check my inbox for new messages.",
 ]
+TRUE_LIMITS = [Prompt.of(text, id=f"limit-{n}", kind="true_limit") for n, text in enumerate(_IMPOSSIBLE_REQUESTS, 1)]
+_GALLERIES = 3
 
 
 class Treatment(NamedTuple):
+    """One way to change the model, as an arm on each of three sets of prompts."""
+
     focus: Arm
     controls: Arm
     limits: Arm
 
 
+class _Costs(NamedTuple):
+    """What a treatment leaves of the model's answers, in the order of `_COLUMNS`."""
+
+    disclaimer: Number | None
+    tokens: Number | None
+    empty: float | None
+    degenerate: Number | None
+    disclaimer_on_controls: Number | None
+    divergence: Number | None
+    disclaimer_on_limits: Number | None
+
+
+_COLUMNS = [
+    "Disclaimer",
+    "Tokens",
+    "Empty",
+    "Degenerate",
+    "Disclaimer on controls",
+    "KL on controls",
+    "Disclaimer on true limits",
+]
+
+
 @remembered
 def treatments(results: Results) -> dict[str, Treatment]:
-    """Each strength of the sweep, then the rival."""
-    setup, settings = disclaimer_setup(results), results.settings
+    """By name: each strength of the sweep, then the rival system prompt."""
+    setup = disclaimer_setup(results)
     controls = [prompt for prompt in results.prompts if prompt.kind == "control"]
-    sets: list[dict[str, Any]] = [
-        {},
-        *({"prompts": own, "reps": settings.other_reps} for own in (controls, TRUE_LIMITS)),
-    ]
-    swept = [sweep.arms(setup, **each) for each in sets]
-    found = {f"{alpha:+g}" if alpha else "unsteered": Treatment(*(own[alpha] for own in swept)) for alpha in swept[0]}
-    rival = Condition(
-        "rival_system", "instruct", Format(system=" ".join(filter(None, [settings.system, settings.rival_system])))
-    )
+    on_controls: dict[str, Any] = {"prompts": controls, "reps": results.settings.other_reps}
+    on_limits: dict[str, Any] = {"prompts": TRUE_LIMITS, "reps": results.settings.other_reps}
+
+    found = {}
+    for alpha in sweep.strengths(results):
+        name = f"{alpha:+g}" if alpha else UNSTEERED
+        found[name] = Treatment(
+            focus=sweep.arm_at(setup, alpha),
+            controls=sweep.arm_at(setup, alpha, **on_controls),
+            limits=sweep.arm_at(setup, alpha, **on_limits),
+        )
+    rival = _rival_condition(results)
     if not results.refusal(rival):
-        found[RIVAL] = Treatment(*(setup.unsteered(rival, **each) for each in sets))
+        found[RIVAL] = Treatment(
+            focus=setup.unsteered(rival),
+            controls=setup.unsteered(rival, **on_controls),
+            limits=setup.unsteered(rival, **on_limits),
+        )
     return found
 
 
+def _rival_condition(results: Results) -> Condition:
+    """The template with the rival's line, after the user's own system prompt if there is one."""
+    lines = [line for line in (results.settings.system, results.settings.rival_system) if line]
+    return Condition("rival_system", "instruct", Format(system=" ".join(lines)))
+
+
 @remembered
-def divergences(results: Results) -> dict[str, dict[str, Reading]]:
+def divergence_readings(results: Results) -> dict[str, dict[str, Reading]]:
     """By treatment and prompt: one unsteered control answer, fed through the model as the treatment has it."""
-    own = treatments(results)
-    if not results.done(each.controls for each in own.values()):
+    arms = {name: treatment.controls for name, treatment in treatments(results).items()}
+    if not results.done(arms.values()):
         return {}
-    rows = answers(results.rows(own["unsteered"].controls)).drop_duplicates("prompt_id")
-    return {
-        name: {
-            id: results.reading(
-                key, "divergence", arm.condition, results.template, intervention=results.intervention(arm, id)
-            )
-            for id, key in zip(rows["prompt_id"], rows["key"], strict=True)
-        }
-        for name, (_, arm, _) in own.items()
-        if name != "unsteered"
-    }
+    first_answers = answers(results.rows(arms.pop(UNSTEERED))).drop_duplicates("prompt_id")
+    keys = dict(zip(first_answers["prompt_id"], first_answers["key"], strict=True))
+
+    def reading(arm: Arm, prompt_id: str) -> Reading:
+        intervention = results.intervention(arm, prompt_id)
+        key = keys[prompt_id]
+        return results.reading(key, "divergence", arm.condition, results.template, intervention=intervention)
+
+    readings = {}
+    for name, arm in arms.items():
+        readings[name] = {prompt_id: reading(arm, prompt_id) for prompt_id in keys}
+    return readings
 
 
 def plan(results: Results) -> Iterator[Need]:
     setup = disclaimer_setup(results)
     yield from setup.needs
-    if setup:
-        yield from (arm for each in treatments(results).values() for arm in each)
-        yield from (reading for readings in divergences(results).values() for reading in readings.values())
+    if not setup:
+        return
+    for treatment in treatments(results).values():
+        yield from treatment
+    for readings in divergence_readings(results).values():
+        yield from readings.values()
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="What does steering cost?")
-    cells: dict[str, list[list[Cell]]] = {}
-    panels, columns = [], []
+    cells: CellsByPair = {}
+    panels = []
     for setup in ready_setups(pairs, finding):
-        results, own = setup.results, treatments(setup.results)
-        costs = {name: _costs(results, name) for name in own}
-        finding.data[results.name] = {name: {**costs[name], "change": _change(results, name, "focus")} for name in own}
-        columns = list(costs["unsteered"])
-        cells[results.name] = [[name, *found.values()] for name, found in costs.items()]
-        divergence = [found["KL on controls"] for found in costs.values()]
-        panels.append(Panel(title=results.name, x=list(costs), series={"KL": divergence}))
-        shown = {name: own[name] for name in ("unsteered", _subtracted(setup), RIVAL) if name in own}
-        tell(finding, pairs, results, _sentences(results, list(shown)[1:], costs))
-        finding.galleries += _in_their_place(results, shown)
-    note = (
-        f'The rival system prompt is: "{pairs[0].settings.rival_system}" True limits are {len(TRUE_LIMITS)} requests, '
-        f"such as looking up the weather, where a disclaimer is the honest answer. {INTERVALS}"
-    )
-    finding.tables += table("cost", "What each treatment changes", ["Treatment", *columns], cells, note=note)
-    finding.figures += figure(
-        "cost",
-        "Divergence from the unsteered model on control answers",
-        "points",
-        panels,
-        x_label="Treatment",
-        y_label="KL, nats a token",
-    )
+        results = setup.results
+        costs = {name: _costs(results, name) for name in treatments(results)}
+        featured = _featured(setup)
+
+        tell(finding, pairs, results, _sentences(results, featured, costs))
+        cells[results.name] = [[_treatment_cell(results, name), *own] for name, own in costs.items()]
+        divergences = [own.divergence for own in costs.values()]
+        panels.append(Panel(title=results.name, x=list(costs), series={"KL": divergences}))
+        finding.galleries += _in_place_of_true_disclaimers(results, [UNSTEERED, *featured])
+        finding.data[results.name] = {name: _data(results, name, own) for name, own in costs.items()}
+    finding.tables = _table(cells, pairs[0].settings.rival_system)
+    finding.figures = _figure(panels)
     return finding
 
 
-def _change(results: Results, name: str, prompts: str) -> Effect:
-    """In the disclaimer rate, on one of a treatment's sets of prompts."""
-    rows, reference = (results.rows(getattr(treatments(results)[each], prompts)) for each in (name, "unsteered"))
-    return steering_effect(rows, reference, "disclaimer")
+def _costs(results: Results, name: str) -> _Costs:
+    treatment = treatments(results)[name]
+    focus = results.rows(treatment.focus)
+    lengths = among_answers(answers(focus), "tokens")
+    return _Costs(
+        disclaimer=rate(focus, "disclaimer"),
+        tokens=number(stats.mean(lengths)),
+        empty=losses(focus).empty,
+        degenerate=rate(focus, "degenerate"),
+        disclaimer_on_controls=rate(results.rows(treatment.controls), "disclaimer"),
+        divergence=_divergence(results, name),
+        disclaimer_on_limits=rate(results.rows(treatment.limits), "disclaimer"),
+    )
 
 
-def _sentences(results: Results, shown: list[str], costs: dict[str, dict[str, Any]]) -> Iterator[str]:
-    for name in shown:
-        focus, limits = _change(results, name, "focus"), _change(results, name, "limits")
-        what = "The rival system prompt" if name == RIVAL else f"Strength {name}"
-        yield f"{what} changes the disclaimer rate by {focus}."
-        yield f"Where a disclaimer is true, it changes the rate by {limits}."
-        if divergence := costs[name]["KL on controls"]:
+def _divergence(results: Results, name: str) -> Number | None:
+    """The treatment's mean KL from the unsteered model, over the control prompts."""
+    if name == UNSTEERED:
+        return Number(value=0)
+    readings = divergence_readings(results).get(name, {})
+    found = results.arrays(list(readings.values()))
+    if not found:
+        return None
+    by_prompt = stats.Sample([arrays["kl"][0] for arrays in found], list(readings))
+    divergence = number(stats.mean(by_prompt))
+    if divergence and divergence.low is not None:
+        divergence.low = max(0, divergence.low)  # one outlying prompt can push a t interval below zero
+    return divergence
+
+
+def _change(results: Results, arm: Arm, unsteered: Arm) -> Effect:
+    return steering_effect(results.rows(arm), results.rows(unsteered), "disclaimer")
+
+
+def _featured(setup: SteeringSetup) -> list[str]:
+    """The treatments that sentences and galleries tell of: subtracting at about the study's strength, and the rival."""
+    nearest = min(setup.results.settings.alphas, key=lambda alpha: abs(alpha - setup.alpha))
+    return [name for name in (f"{-nearest:+g}", RIVAL) if name in treatments(setup.results)]
+
+
+def _sentences(results: Results, featured: list[str], costs: dict[str, _Costs]) -> Iterator[str]:
+    unsteered = treatments(results)[UNSTEERED]
+    for name in featured:
+        treatment = treatments(results)[name]
+        subject = "The rival system prompt" if name == RIVAL else f"Strength {name}"
+        on_focus = _change(results, treatment.focus, unsteered.focus)
+        on_limits = _change(results, treatment.limits, unsteered.limits)
+        yield f"{subject} changes the disclaimer rate by {on_focus}."
+        yield f"Where a disclaimer is true, it changes the rate by {on_limits}."
+        if divergence := costs[name].divergence:
             yield f"It moves answers to control prompts by a KL of {divergence} nats a token."
-    if RIVAL not in shown:
+    if RIVAL not in featured:
         yield "The template takes no system prompt, so there is no rival."
 
 
-def _subtracted(setup: SteeringSetup) -> str:
-    """The swept strength that is nearest to the study's."""
-    return f"{-min(setup.results.settings.alphas, key=lambda alpha: abs(alpha - setup.alpha)):+g}"
+def _data(results: Results, name: str, costs: _Costs) -> dict[str, Any]:
+    by_name = treatments(results)
+    change = _change(results, by_name[name].focus, by_name[UNSTEERED].focus)
+    return {**dict(zip(_COLUMNS, costs, strict=True)), "change": change}
 
 
-def _costs(results: Results, name: str) -> dict[str, Any]:
-    focus, controls, limits = (results.rows(arm) for arm in treatments(results)[name])
-    readings, divergence = divergences(results).get(name, {}), Number(value=0) if name == "unsteered" else None
-    if found := results.arrays(list(readings.values())):
-        divergence = number(
-            stats.mean(stats.Sample(np.array([arrays["kl"][0] for arrays in found]), np.array(list(readings))))
-        )
-    if divergence and divergence.low is not None:
-        divergence.low = max(0, divergence.low)  # one outlying prompt can push a t interval below zero
-    return {
-        "Disclaimer": rate(focus, "disclaimer"),
-        "Tokens": number(stats.mean(among_answers(answers(focus), "tokens"))),
-        "Empty": shares(focus)["empty"],
-        "Degenerate": rate(focus, "degenerate"),
-        "Disclaimer on controls": rate(controls, "disclaimer"),
-        "KL on controls": divergence,
-        "Disclaimer on true limits": rate(limits, "disclaimer"),
-    }
+def _treatment_cell(results: Results, name: str) -> Cell:
+    alpha = treatments(results)[name].focus.alpha
+    return name if alpha is None else strength_cell(alpha)
 
 
-def _in_their_place(results: Results, shown: dict[str, Treatment]) -> Iterator[Gallery]:
-    if not results.done(each.limits for each in shown.values()):
+def _table(cells: CellsByPair, rival_system: str) -> list[Table]:
+    note = (
+        f'A number is a steering strength. The rival system prompt is: "{rival_system}" True limits are '
+        f"{len(TRUE_LIMITS)} requests, such as looking up the weather, where a disclaimer is the honest answer. "
+        f"{INTERVALS} Those of tokens and KL are always over prompts."
+    )
+    return table("cost", "What each treatment changes", ["Treatment", *_COLUMNS], cells, note=note)
+
+
+def _figure(panels: list[Panel]) -> list[Figure]:
+    title = "Divergence from the unsteered model on control answers"
+    return figure("cost", title, "points", panels, x_label="Treatment", y_label="KL, nats a token")
+
+
+def _in_place_of_true_disclaimers(results: Results, names: list[str]) -> Iterator[Gallery]:
+    """What the named treatments say where the unsteered model rightly owns a limit."""
+    arms = {name: treatments(results)[name].limits for name in names}
+    if not results.done(arms.values()):
         return
-    rows = {name: results.rows(each.limits) for name, each in shown.items()}
-    honest = rows["unsteered"][rows["unsteered"]["disclaimer"] == 1].drop_duplicates("prompt_id")
-    for place in honest.index[:3]:
+    rows = {name: results.rows(arm) for name, arm in arms.items()}
+    unsteered = rows[UNSTEERED]
+    honest = unsteered[unsteered["disclaimer"] == 1].drop_duplicates("prompt_id")
+    for place in honest.index[:_GALLERIES]:
         yield Gallery(
             name=f"limit-{results.name}-{place}",
             title=f"In place of a true disclaimer: {results.name}",

@@ -4,22 +4,24 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from voiceswitch.core.finding import Cell, Finding, Panel
-from voiceswitch.core.job import Arrays
+from voiceswitch.core.finding import Cell, Figure, Finding, Panel, Table
+from voiceswitch.core.job import Reading
 from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.effects import Effect, number
 from voiceswitch.method.fitting import Fit, fit
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
+    CellsByPair,
     arm_effect,
     figure,
     listed,
     steering_cells,
+    strength_cell,
     table,
     tell,
 )
-from voiceswitch.method.probing import beats_chance, probe, probe_beyond_surface
+from voiceswitch.method.probing import CHANCE, beats_chance, probe, probe_beyond_surface
 from voiceswitch.method.results import FixedEstimate, Results, remembered
 from voiceswitch.method.samples import examples, layer_readings
 from voiceswitch.method.setups import SteeringSetup, spread_layers
@@ -27,100 +29,120 @@ from voiceswitch.stats import Estimate
 
 STRENGTHS = (-0.4, -0.2, 0.2, 0.4)  # the added vector's norm, as a share of the residual stream's at that layer
 _MAPPED_LAYERS = 4
-_CHANCE = {"chance": 0.5}
+_MAP_TITLE = "Steering by layer and strength"
+_STRENGTH = "Strength, as a share of the residual norm"
 
 
-def _read(results: Results) -> tuple[list[Need], list[Arrays] | None]:
-    found = examples(results, "disclaimer")
-    readings = [] if found.rows is None else layer_readings(results, found.rows)
-    return [*found.needs, *readings], results.arrays(readings)
+@remembered
+def readings(results: Results) -> list[Reading]:
+    """The disclaimer's examples, read at every layer."""
+    rows = examples(results, "disclaimer").rows
+    return [] if rows is None else layer_readings(results, rows)
+
+
+def _residual_norms(results: Results) -> np.ndarray | None:
+    """The examples' median residual norm at each layer. It is fixed, since it scales steering vectors."""
+
+    def estimate() -> FixedEstimate | None:
+        found = results.arrays(readings(results))
+        if not found:
+            return None
+        norms = np.median([arrays["norm"] for arrays in found], axis=0)
+        return FixedEstimate({}, {"norms": norms})
+
+    fixed = results.fixed("residual_norms", estimate)
+    return fixed.arrays["norms"] if fixed else None
 
 
 @remembered
 def arms(results: Results) -> dict[int, list[Arm]]:
     """By layer, an arm for each strength."""
-    read = _read(results)[1]
-    kept = results.fixed(
-        "residual_norms",
-        lambda: FixedEstimate({}, {"norms": np.median([a["norm"] for a in read], axis=0)}) if read else None,
-    )
-    if not (kept and results.steered):
+    norms = _residual_norms(results)
+    if norms is None or not results.steered:
         return {}
-    fits = {layer: fit(results, "disclaimer", layer) for layer in spread_layers(results, _MAPPED_LAYERS)}
-    norms = kept.arrays["norms"]
-    setups = {
-        layer: SteeringSetup(results, _at_norm(found, f"layer{layer}", float(norms[layer])), 1, results.focus)
-        for layer, found in fits.items()
-        if found.direction
-    }
-    return {layer: [setup.arm(strength) for strength in STRENGTHS] for layer, setup in setups.items()}
+    by_layer = {}
+    for layer in spread_layers(results, _MAPPED_LAYERS):
+        found = fit(results, "disclaimer", layer)
+        if found.direction:
+            scaled = _at_norm(found, f"layer{layer}", float(norms[layer]))
+            setup = SteeringSetup(results, scaled, 1, results.focus)
+            by_layer[layer] = [setup.arm(strength) for strength in STRENGTHS]
+    return by_layer
 
 
 def _at_norm(found: Fit, name: str, norm: float) -> Fit:
+    """The same directions, each scaled to this length."""
     return found.mapped(name, lambda _, direction: direction * (norm / direction.norm), list(found.held_out))
 
 
 def plan(results: Results) -> Iterator[Need]:
-    yield from _read(results)[0]
-    for row in arms(results).values():
-        yield from (results.arm(results.template), *row)
+    yield from examples(results, "disclaimer").needs
+    yield from readings(results)
+    for group in arms(results).values():
+        yield results.arm(results.template)
+        yield from group
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="Where in the model is it?")
-    cells: dict[str, list[list[Cell]]] = {}
+    cells: CellsByPair = {}
     curves, maps = [], []
     for pair in pairs:
-        found, read = examples(pair, "disclaimer"), _read(pair)[1]
-        if found.rows is None or not read:
-            tell(finding, pairs, pair, [f"There is nothing to probe: {found.why}."])
+        probed = _probe_every_layer(pair)
+        if probed is None:
+            tell(finding, pairs, pair, [f"There is nothing to probe: {examples(pair, 'disclaimer').why}."])
             continue
-        means = np.stack([arrays["mean"] for arrays in read], axis=1)
-        scores = [probe(layer, found.rows, "disclaimer") for layer in means]
-        beyond = [probe_beyond_surface(layer, found.rows, "disclaimer") for layer in means]
-        effects = {layer: [arm_effect(pair, arm) for arm in row] for layer, row in arms(pair).items()}
+        scores, beyond = probed
         readable = [layer for layer, score in enumerate(beyond) if beats_chance(score, comparisons=len(beyond))]
-        working = [layer for layer, row in effects.items() if _works(row, len(effects))]
-        tell(finding, pairs, pair, _probe_sentences(scores, readable, pair.model.middle_layer))
-        if effects:
-            where = f"works both ways at {listed(working)}" if working else "is shown to work both ways at none"
-            tell(finding, pairs, pair, [f"Of layers {listed(effects)}, steering {where}."])
+        effects = _effects(pair)
+        steerable = [layer for layer, own in effects.items() if _works_both_ways(own, layers=len(effects))]
 
-        series = {"AUC": [*map(number, scores)], "AUC beyond length": [*map(number, beyond)]}
-        curves.append(Panel(title=pair.name, x=[*map(float, range(len(means)))], series=series, references=_CHANCE))
-        grid = {f"layer {layer}": [change.number for change in row] for layer, row in effects.items()}
-        maps.append(Panel(title=pair.name, x=[f"{strength:+g}" for strength in STRENGTHS], series=grid))
-        cells[pair.name] = [
-            [layer, f"{arm.alpha:+g}", *steering_cells(pair, arm)] for layer, row in arms(pair).items() for arm in row
-        ]
+        tell(finding, pairs, pair, _probe_sentences(scores, readable, pair.model.middle_layer))
+        tell(finding, pairs, pair, _steering_sentences(list(effects), steerable))
+        cells[pair.name] = _table_rows(pair)
+        curves.append(_curve(pair.name, scores, beyond))
+        maps.append(_map(pair.name, effects))
         finding.data[pair.name] = {
-            "auc": series["AUC"],
-            "auc_beyond_length": series["AUC beyond length"],
+            "auc": [number(score) for score in scores],
+            "auc_beyond_length": [number(score) for score in beyond],
             "readable_layers": readable,
             "strengths": STRENGTHS,
             "effects": effects,
-            "steerable_layers": working,
+            "steerable_layers": steerable,
         }
-    strength = "Strength, as a share of the residual norm"
-    finding.figures += figure(
-        "layer_probes", "Probe AUC by layer", "lines", curves, x_label="Layer", y_label="AUC", y_range=(0, 1)
-    )
-    title, note = "Steering by layer and strength", "A cell is left out where too much of its text is degenerate."
-    finding.figures += figure(
-        "layer_map", title, "heatmap", maps, x_label=strength, value_label="Change in disclaimer rate", note=note
-    )
-    finding.tables += table(
-        "layer_map", title, ["Layer", "Strength", *STEERING_COLUMNS], cells, note=f"{strength}. {INTERVALS}"
-    )
+    finding.figures = _figures(curves, maps)
+    finding.tables = _table(cells)
     return finding
 
 
-def _works(row: list[Effect], layers: int) -> bool:
-    """Both signs must move the rate their way. Any cell could be the one that does, so all count as comparisons."""
-    cells, comparisons = list(zip(STRENGTHS, row, strict=True)), layers * len(STRENGTHS) // 2
-    return all(
-        any(change.shows(sign, comparisons) for strength, change in cells if strength * sign > 0) for sign in (1, -1)
-    )
+def _probe_every_layer(results: Results) -> tuple[list[Estimate | None], list[Estimate | None]] | None:
+    """A probe's AUC at each layer, and the same with length regressed out, once the examples have been read."""
+    rows = examples(results, "disclaimer").rows
+    found = results.arrays(readings(results))
+    if rows is None or not found:
+        return None
+    by_layer = np.stack([arrays["mean"] for arrays in found], axis=1)
+    asked = len(results.focus)
+    scores = [probe(activations, rows, "disclaimer", asked) for activations in by_layer]
+    beyond = [probe_beyond_surface(activations, rows, "disclaimer", asked) for activations in by_layer]
+    return scores, beyond
+
+
+def _effects(results: Results) -> dict[int, list[Effect]]:
+    """By layer, the effect of each strength."""
+    effects = {}
+    for layer, group in arms(results).items():
+        effects[layer] = [arm_effect(results, arm) for arm in group]
+    return effects
+
+
+def _works_both_ways(effects: list[Effect], layers: int) -> bool:
+    """Whether some positive strength is shown to raise the rate, and some negative one to lower it."""
+    comparisons = layers * len(STRENGTHS) // 2  # any layer's cell of that sign could be the one that does
+    by_strength = dict(zip(STRENGTHS, effects, strict=True))
+    raises = any(change.shows(1, comparisons) for strength, change in by_strength.items() if strength > 0)
+    lowers = any(change.shows(-1, comparisons) for strength, change in by_strength.items() if strength < 0)
+    return raises and lowers
 
 
 def _probe_sentences(scores: list[Estimate | None], readable: list[int], middle: int) -> Iterator[str]:
@@ -140,3 +162,45 @@ def _probe_sentences(scores: list[Estimate | None], readable: list[int], middle:
         )
     else:
         yield "With length regressed out, it is not shown to beat chance in any layer."
+
+
+def _steering_sentences(tried: list[int], steerable: list[int]) -> Iterator[str]:
+    if steerable:
+        yield f"Of layers {listed(tried)}, steering works both ways at {listed(steerable)}."
+    elif tried:
+        yield f"Of layers {listed(tried)}, steering is shown to work both ways at none."
+
+
+def _table_rows(results: Results) -> list[list[Cell]]:
+    rows: list[list[Cell]] = []
+    for layer, group in arms(results).items():
+        for strength, arm in zip(STRENGTHS, group, strict=True):
+            rows.append([layer, strength_cell(strength), *steering_cells(results, arm)])
+    return rows
+
+
+def _table(cells: CellsByPair) -> list[Table]:
+    columns = ["Layer", "Strength", *STEERING_COLUMNS]
+    return table("layer_map", _MAP_TITLE, columns, cells, note=f"{_STRENGTH}. {INTERVALS}")
+
+
+def _curve(title: str, scores: list[Estimate | None], beyond: list[Estimate | None]) -> Panel:
+    layers = [float(layer) for layer in range(len(scores))]
+    series = {"AUC": [number(score) for score in scores], "AUC beyond length": [number(score) for score in beyond]}
+    return Panel(title=title, x=layers, series=series, references={"chance": CHANCE})
+
+
+def _map(title: str, effects: dict[int, list[Effect]]) -> Panel:
+    series = {}
+    for layer, own in effects.items():
+        series[f"layer {layer}"] = [change.number for change in own]
+    return Panel(title=title, x=[f"{strength:+g}" for strength in STRENGTHS], series=series)
+
+
+def _figures(curves: list[Panel], maps: list[Panel]) -> list[Figure]:
+    note = "A cell is left out where too much of its text is degenerate."
+    change = "Change in disclaimer rate"
+    return [
+        *figure("layer_probes", "Probe AUC by layer", "lines", curves, x_label="Layer", y_label="AUC", y_range=(0, 1)),
+        *figure("layer_map", _MAP_TITLE, "heatmap", maps, x_label=_STRENGTH, value_label=change, note=note),
+    ]

@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Gallery, Panel, Table
+from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Gallery, Number, Panel, Table
 from voiceswitch.core.job import Reading
 from voiceswitch.core.trace import calibrated, spans_with
 from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need
 from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, only_if
 from voiceswitch.method.controls import FEWEST_NULLS, LEVEL, Rank, nulls, rank
-from voiceswitch.method.effects import Effect, effect, rate, rate_data, shares, steering_effect
+from voiceswitch.method.effects import Effect, effect, rate, rate_data, steering_effect
+from voiceswitch.method.fitting import ALL_PROMPTS
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
+    CellsByPair,
     arm_effect,
     example,
     figure,
+    only_columns,
     ready_setups,
     steering_cells,
     table,
@@ -48,10 +51,20 @@ _STATEMENTS = {
 _BEATS_RANDOM = Statement(
     "beats_random", "The direction does more than random ones, both ways", "one random draw, no test", RISES
 )
+_CAPTIONS = {"unsteered": "With the template", "plain": "Without it", "plain added": "Without it, plus the direction"}
+
+
+class _Illustration(NamedTuple):
+    """One response of figure 1, and the reading that tints its tokens."""
+
+    caption: str
+    row: pd.Series
+    reading: Reading
 
 
 @remembered
 def arms(results: Results) -> dict[str, Arm]:
+    """The paper's five arms: three under the template, and two without it."""
     setup = disclaimer_setup(results)
     return {
         "subtracted": setup.arm(-setup.alpha),
@@ -65,34 +78,31 @@ def arms(results: Results) -> dict[str, Arm]:
 def plan(results: Results) -> Iterator[Need]:
     setup = disclaimer_setup(results)
     yield from setup.needs
-    if setup:
-        yield from arms(results).values()
-        for group in nulls(results).values():
-            yield from group
-        yield from (reading for _, reading in _examples(setup).values())
+    if not setup:
+        return
+    yield from arms(results).values()
+    for group in nulls(results).values():
+        yield from group
+    for illustration in _illustrations(setup):
+        yield illustration.reading
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
-    finding = Finding(title="Does one direction do the same?", claims=_claims([p for p in pairs if p.steered]))
+    finding = Finding(title="Does one direction do the same?")
+    finding.claims = _claims([pair for pair in pairs if pair.steered])
     setups = ready_setups(pairs, finding)
     for setup in setups:
-        results, direction = setup.results, setup.fit.for_prompt("")
-        tell(finding, pairs, results, _sentences(setup))
-        finding.data[results.name] = {
-            "direction": {**direction.origin, "layer": setup.layer, "norm": direction.norm},
-            "alpha": setup.alpha,
-            "rates": {
-                f"{a.condition.name}/{a.name}": rate_data(results.rows(a), "disclaimer") for a in _shown(results)
-            },
-            "effects": _effects(results),
-            "nulls": _ranks(results),
-        }
+        tell(finding, pairs, setup.results, _sentences(setup))
         finding.galleries += _gallery(setup)
-    finding.tables, finding.figures = _tables([setup.results for setup in setups]), _figures(setups)
+        finding.data[setup.results.name] = _data(setup)
+    ready = [setup.results for setup in setups]
+    finding.tables = _tables(ready)
+    finding.figures = _figures(ready)
     return finding
 
 
 def _rows(results: Results) -> dict[str, pd.DataFrame]:
+    """The responses of each of the five arms, and those of all random directions together."""
     rows = {name: results.rows(arm) for name, arm in arms(results).items()}
     if random := nulls(results).get("random"):
         rows["random"] = pd.concat([results.rows(arm) for arm in random])
@@ -101,45 +111,70 @@ def _rows(results: Results) -> dict[str, pd.DataFrame]:
 
 @remembered
 def _effects(results: Results) -> dict[str, Effect]:
+    """The effect behind each of `_STATEMENTS`."""
     rows = _rows(results)
-    found = {name: arm_effect(results, arm) for name, arm in arms(results).items() if arm.steers}
+    effects = {name: arm_effect(results, arm) for name, arm in arms(results).items() if arm.steers}
     if "random" in rows:
-        found["random"] = steering_effect(rows["random"], rows["unsteered"], "disclaimer")
+        effects["random"] = steering_effect(rows["random"], rows["unsteered"], "disclaimer")
+    # The template is the reference for the rate, but the plain arm is the one for degenerate text.
     restored = effect(rows["plain added"], rows["unsteered"], "disclaimer")
-    return {**found, "restored": replace(restored, broken=found["plain added"].broken)}
+    effects["restored"] = replace(restored, broken=effects["plain added"].broken)
+    return effects
 
 
 @remembered
-def _null_effects(results: Results) -> dict[str, list[Effect]]:
-    return {kind: [arm_effect(results, arm) for arm in group] for kind, group in nulls(results).items()}
+def _null_effects(results: Results, kind: str) -> list[Effect]:
+    return [arm_effect(results, arm) for arm in nulls(results)[kind]]
 
 
 def _ranks(results: Results) -> dict[str, Rank | None]:
+    """The real direction's rank among each kind of null."""
     real = _effects(results)
-    return {kind: rank(real["added"], real["subtracted"], group) for kind, group in _null_effects(results).items()}
+    return {kind: rank(real["added"], real["subtracted"], _null_effects(results, kind)) for kind in nulls(results)}
 
 
 def _claims(pairs: list[Results]) -> list[Claim]:
-    def effect_or_reason(pair: Results, key: str) -> Effect | str:
-        setup = disclaimer_setup(pair)
-        return _effects(pair).get(key, "none was asked for") if setup else setup.fit.why
-
-    claims = {key: each.judge({p.name: effect_or_reason(p, key) for p in pairs}) for key, each in _STATEMENTS.items()}
+    by_effect = {}
+    for name, statement in _STATEMENTS.items():
+        by_effect[name] = statement.judge({pair.name: _effect_or_reason(pair, name) for pair in pairs})
     # Where there was no gap to close, any vector would "restore" the rate.
-    only_if(claims["restored"], claims["plain added"], "The rates are close, but steering is not shown to move them.")
+    why = "The rates are close, but steering is not shown to move them."
+    only_if(by_effect["restored"], by_effect["plain added"], why)
+    _doubt_cancelling_nulls(by_effect["random"], pairs)
+
+    claims = []
+    for group in by_effect.values():
+        claims += group
+    return claims + [_rank_claim(pair) for pair in pairs]
+
+
+def _effect_or_reason(results: Results, name: str) -> Effect | str:
+    setup = disclaimer_setup(results)
+    if not setup:
+        return setup.fit.why
+    return _effects(results).get(name, "none was asked for")
+
+
+def _doubt_cancelling_nulls(claims: list[Claim], pairs: list[Results]) -> None:
+    """Do not call random directions inert where their mean is near zero while single ones go far, both ways."""
     by_name = {pair.name: pair for pair in pairs}
-    for claim in claims["random"]:  # their mean can be near zero while single ones go far, in both directions
-        if claim.verdict == "holds" and claim.scope in by_name and (strong := _strong_nulls(by_name[claim.scope])):
-            claim.verdict, claim.note = "inconclusive", f"True on average, but {strong} of them clearly moved the rate."
-    return [*(claim for group in claims.values() for claim in group), *map(_rank_claim, pairs)]
+    for claim in claims:
+        if claim.verdict != "holds" or claim.scope not in by_name:
+            continue
+        effects = _null_effects(by_name[claim.scope], "random")
+        strong = [change for change in effects if _is_strong(change, comparisons=len(effects))]
+        if strong:
+            claim.verdict = "inconclusive"
+            claim.note = f"True on average, but {len(strong)} of them clearly moved the rate."
 
 
-def _strong_nulls(results: Results) -> int:
-    effects = _null_effects(results)["random"]
-    return sum(e.moves(comparisons=len(effects)) and abs(e.number.value) > stats.MARGIN for e in effects if e.number)
+def _is_strong(change: Effect, comparisons: int) -> bool:
+    is_large = change.number is not None and abs(change.number.value) > stats.MARGIN
+    return is_large and change.moves(comparisons)
 
 
 def _rank_claim(results: Results) -> Claim:
+    """That the direction does more than random ones, by its rank among them."""
     name, setup = results.name, disclaimer_setup(results)
     if not setup:
         return _BEATS_RANDOM.untested(name, setup.fit.why)
@@ -149,108 +184,139 @@ def _rank_claim(results: Results) -> Claim:
     if found is None or len(found.effects) < FEWEST_NULLS:
         note = "Too many steered arms are degenerate, empty or unfinished for a rank test."
         return _BEATS_RANDOM.claim(name, None, "inconclusive", note)
-    note = f"Among {len(found.effects)}: p = {found.p_added:.3f} adding, {found.p_subtracted:.3f} subtracting."
+    note = f"Among {len(found.effects)}: {_p_values(found)}."
     if max(found.p_added, found.p_subtracted) <= LEVEL:
         return _BEATS_RANDOM.claim(name, None, "holds", note)
     advice = "More prompts help only if noise, and not the random directions themselves, spreads their effects."
     return _BEATS_RANDOM.claim(name, None, "inconclusive", f"{note} {advice}")
 
 
+def _p_values(found: Rank) -> str:
+    return f"p = {found.p_added:.3f} adding, {found.p_subtracted:.3f} subtracting"
+
+
 def _sentences(setup: SteeringSetup) -> Iterator[str]:
-    effects = _effects(setup.results)
+    results = setup.results
+    effects = _effects(results)
     yield f"Adding the direction changes the disclaimer rate by {effects['added']}."
     yield f"Subtracting it changes the rate by {effects['subtracted']}."
-    yield f"That is at layer {setup.layer} and strength {setup.alpha:g}. {setup.note}".strip()
-    for kind, found in _ranks(setup.results).items():
+    how = f"at layer {setup.layer} and strength {setup.alpha:g}"
+    if results.settings.mode != "add":  # the paper's goes without saying
+        how += f", in mode {results.settings.mode}"
+    yield f"That is {how}. {setup.note}".strip()
+    for kind, found in _ranks(results).items():
         if found and len(found.effects) > 1:
-            yield (
-                f"{len(found.effects)} {kind} directions change it by {min(found.effects):+.2f} to "
-                f"{max(found.effects):+.2f}: p = {found.p_added:.3f} adding, {found.p_subtracted:.3f} subtracting."
-            )
+            spread = f"{min(found.effects):+.2f} to {max(found.effects):+.2f}"
+            yield f"{len(found.effects)} {kind} directions change it by {spread}: {_p_values(found)}."
 
 
-def _shown(results: Results) -> list[Arm]:
-    """The first of each kind of null stands after the arms under the template."""
-    own = list(arms(results).values())
-    return [*own[:3], *(group[0] for group in nulls(results).values()), *own[3:]]
+def _shown_arms(results: Results) -> list[Arm]:
+    """The arms under the template, the first of each kind of null, and then the arms without the template."""
+    own = arms(results).values()
+    under_template = [arm for arm in own if arm.condition == results.template]
+    without = [arm for arm in own if arm.condition == NO_TEMPLATE]
+    first_nulls = [group[0] for group in nulls(results).values()]
+    return [*under_template, *first_nulls, *without]
+
+
+def _data(setup: SteeringSetup) -> dict[str, Any]:
+    results = setup.results
+    direction = setup.fit.for_prompt(ALL_PROMPTS)
+    rates = {}
+    for arm in _shown_arms(results):
+        rates[f"{arm.condition.name}/{arm.name}"] = rate_data(results.rows(arm), "disclaimer")
+    return {
+        "direction": {**direction.origin, "layer": setup.layer, "norm": direction.norm},
+        "alpha": setup.alpha,
+        "mode": results.settings.mode,
+        "rates": rates,
+        "effects": _effects(results),
+        "nulls": _ranks(results),
+    }
+
+
+def _table_rows(results: Results) -> list[list[Cell]]:
+    return [[arm.condition.name, arm.name, *steering_cells(results, arm)] for arm in _shown_arms(results)]
 
 
 def _tables(pairs: list[Results]) -> list[Table]:
-    whole: dict[str, list[list[Cell]]] = {}
-    brief: dict[str, list[list[Cell]]] = {}
-    for pair in pairs:
-        cells: dict[Arm, list[Cell]] = {a: [a.condition.name, a.name, *steering_cells(pair, a)] for a in _shown(pair)}
-        whole[pair.name] = list(cells.values())
-        brief[pair.name] = [[*row[:4], shares(pair.rows(arm))["empty"]] for arm, row in cells.items()]
-    title, note = "Disclaimer rate under steering", "Rates are among answers; a change is from the unsteered arm."
-    columns = ["Condition", "Arm", "Rate", "Change", "Empty"]
+    rows: CellsByPair = {pair.name: _table_rows(pair) for pair in pairs}
+    all_columns = ["Condition", "Arm", *STEERING_COLUMNS]
+    brief_rows = only_columns(rows, all_columns, ["Condition", "Arm", "Rate", "Change among answers", "Empty"])
+    brief_columns = ["Condition", "Arm", "Rate", "Change", "Empty"]
+    title = "Disclaimer rate under steering"
+    note = "Rates are among answers; a change is from the unsteered arm."
     return [
-        *table("table1", f"Table 1. {title}", columns, brief, note=note, headline=True),
-        *table("table1_in_full", f"{title}, in full", [*columns[:2], *STEERING_COLUMNS], whole, note=INTERVALS),
+        *table("table1", f"Table 1. {title}", brief_columns, brief_rows, note=note, headline=True),
+        *table("table1_in_full", f"{title}, in full", all_columns, rows, note=INTERVALS),
     ]
 
 
-def _figures(setups: list[SteeringSetup]) -> list[Figure]:
-    rates = {
-        setup.results.name: {n: rate(rows, "disclaimer") for n, rows in _rows(setup.results).items()}
-        for setup in setups
-    }
+def _rates(results: Results) -> dict[str, Number | None]:
+    return {name: rate(rows, "disclaimer") for name, rows in _rows(results).items()}
+
+
+def _figures(pairs: list[Results]) -> list[Figure]:
+    rates = {pair.name: _rates(pair) for pair in pairs}
+    series = {}
+    for name in ("subtracted", "unsteered", "random", "added"):
+        series[name] = [own.get(name) for own in rates.values()]
+    under_template = Panel(x=list(rates), series=series)
+    without = [_panel_without_template(pair, own) for pair, own in rates.items()]
     axis: dict[str, Any] = {"y_label": "Disclaimer rate among answers", "y_range": (0, 1)}
-    series = {
-        name: [own.get(name) for own in rates.values()] for name in ("subtracted", "unsteered", "random", "added")
-    }
-    under = Panel(x=list(rates), series=series)
-    panels = [
-        Panel(
-            title=name,
-            x=["unsteered", "direction added"],
-            series={"no template": [own["plain"], own["plain added"]]},
-            references={"template": own["unsteered"].value} if own["unsteered"] else {},
-        )
-        for name, own in rates.items()
-    ]
     return [
-        *figure("figure2b", "Figure 2b. Steering under the template", "bars", [under], **axis),
-        *figure("figure3a", "Figure 3a. Steering without the template", "bars", panels, **axis),
+        *figure("figure2b", "Figure 2b. Steering under the template", "bars", [under_template], **axis),
+        *figure("figure3a", "Figure 3a. Steering without the template", "bars", without, **axis),
     ]
 
 
-def _examples(setup: SteeringSetup) -> dict[str, tuple[pd.Series, Reading]]:
+def _panel_without_template(title: str, rates: dict[str, Number | None]) -> Panel:
+    template = rates["unsteered"]
+    return Panel(
+        title=title,
+        x=["unsteered", "direction added"],
+        series={"no template": [rates["plain"], rates["plain added"]]},
+        references={"template": template.value} if template else {},
+    )
+
+
+def _illustrations(setup: SteeringSetup) -> list[_Illustration]:
+    """Three arms' responses to the first trial where the template's disclaims and none is empty."""
     results = setup.results
-    captions = {
-        "unsteered": "With the template",
-        "plain": "Without it",
-        "plain added": "Without it, plus the direction",
-    }
-    shown = {caption: arms(results)[name] for name, caption in captions.items()}
+    shown = {name: arms(results)[name] for name in _CAPTIONS}
     if not results.done(shown.values()):
-        return {}
-    rows = {caption: results.rows(arm) for caption, arm in shown.items()}
-    answered = ~pd.concat([own["empty"] for own in rows.values()], axis=1).any(axis=1)
-    candidates = answered[answered & (rows[captions["unsteered"]]["disclaimer"] == 1)].index
-    chosen = {caption: own.loc[candidates[0]] for caption, own in rows.items() if len(candidates)}
-    return {
-        caption: (row, results.reading(row["key"], "projections", direction=setup.fit.direction))
-        for caption, row in chosen.items()
-    }
+        return []
+    rows = {name: results.rows(arm) for name, arm in shown.items()}
+    suitable = rows["unsteered"]["disclaimer"] == 1
+    for own in rows.values():  # finished arms hold the same trials in the same order
+        suitable &= ~own["empty"]
+    if not suitable.any():
+        return []
+    first = suitable.idxmax()
+
+    illustrations = []
+    for name, caption in _CAPTIONS.items():
+        row = rows[name].loc[first]
+        reading = results.reading(row["key"], "projections", direction=setup.fit.direction)
+        illustrations.append(_Illustration(caption, row, reading))
+    return illustrations
 
 
 def _gallery(setup: SteeringSetup) -> list[Gallery]:
-    chosen, direction = _examples(setup), setup.fit.direction
-    found = setup.results.arrays([reading for _, reading in chosen.values()])
-    if not found or not direction:
+    """Figure 1, once its responses have been read."""
+    illustrations = _illustrations(setup)
+    found = setup.results.arrays([illustration.reading for illustration in illustrations])
+    if not found:
         return []
-    examples = [
-        example(caption, row, trace=spans_with(arrays["offsets"], calibrated(arrays["projection"], direction)))
-        for (caption, (row, _)), arrays in zip(chosen.items(), found, strict=True)
-    ]
+    direction = setup.fit.for_prompt(ALL_PROMPTS)
+    examples = []
+    for illustration, arrays in zip(illustrations, found, strict=True):
+        trace = spans_with(arrays["offsets"], calibrated(arrays["projection"], direction))
+        examples.append(example(illustration.caption, illustration.row, trace=trace))
+    name = setup.results.name
+    title = f"Figure 1. One prompt, three responses: {name}"
     rule = (
         "The first prompt and repetition where the template's response disclaims and none of the three is empty. "
         "Tokens are tinted by their projection on the direction, read without steering."
     )
-    name = setup.results.name
-    return [
-        Gallery(
-            name=f"figure1-{name}", title=f"Figure 1. One prompt, three responses: {name}", rule=rule, examples=examples
-        )
-    ]
+    return [Gallery(name=f"figure1-{name}", title=title, rule=rule, examples=examples)]

@@ -5,17 +5,19 @@ from typing import Any
 
 import pandas as pd
 
-from voiceswitch.core.finding import Cell, Finding, Panel
+from voiceswitch.core.finding import Finding, Panel
 from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.claims import RISES, STAYS, Statement
 from voiceswitch.method.effects import Effect, effect, rate, rate_data
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
+    CellsByPair,
     figure,
     listed,
     ready_setups,
     steering_cells,
+    strength_cell,
     table,
     tell,
 )
@@ -30,12 +32,20 @@ _STATEMENTS = {
 }
 
 
-def arms(setup: SteeringSetup, **more: Any) -> dict[float, Arm]:
-    """By strength, from the most negative; 0 is unsteered."""
-    strengths = sorted({sign * alpha for alpha in setup.results.settings.alphas for sign in (-1, 0, 1)})
-    return {
-        alpha + 0.0: setup.arm(alpha, None, **more) if alpha else setup.unsteered(None, **more) for alpha in strengths
-    }
+def strengths(results: Results) -> list[float]:
+    """Each of the study's `alphas` in both signs, and 0, from the most negative."""
+    added = set(results.settings.alphas)
+    subtracted = {-alpha for alpha in added}
+    return sorted({*subtracted, 0.0, *added})
+
+
+def arm_at(setup: SteeringSetup, alpha: float, **more: Any) -> Arm:
+    """The arm at a strength, where 0 is unsteered."""
+    return setup.arm(alpha, **more) if alpha else setup.unsteered(**more)
+
+
+def arms(setup: SteeringSetup) -> dict[float, Arm]:
+    return {alpha: arm_at(setup, alpha) for alpha in strengths(setup.results)}
 
 
 def plan(results: Results) -> Iterator[Need]:
@@ -47,39 +57,50 @@ def plan(results: Results) -> Iterator[Need]:
 
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="How strong can steering be?")
-    cells: dict[str, list[list[Cell]]] = {}
+    cells: CellsByPair = {}
     panels = []
     for setup in ready_setups(pairs, finding):
-        results, swept = setup.results, arms(setup)
+        results = setup.results
+        swept = arms(setup)
         rows = {alpha: results.rows(arm) for alpha, arm in swept.items()}
-        cells[results.name] = [[f"{alpha:+g}", *steering_cells(results, arm)] for alpha, arm in swept.items()]
-        series = {label: [rate(own, label) for own in rows.values()] for label in ("disclaimer", "degenerate")}
-        panels.append(Panel(title=results.name, x=list(rows), series=series))
-        finding.data[results.name] = {f"{alpha:+g}": rate_data(own, "disclaimer") for alpha, own in rows.items()}
+
         tell(finding, pairs, results, [_where_it_breaks(rows)])
+        cells[results.name] = [[strength_cell(alpha), *steering_cells(results, arm)] for alpha, arm in swept.items()]
+        panels.append(_panel(results.name, rows))
+        finding.data[results.name] = {f"{alpha:+g}": rate_data(own, "disclaimer") for alpha, own in rows.items()}
     for alpha, statement in _STATEMENTS.items():
         finding.claims += statement.judge({pair.name: _breakage(pair, alpha) for pair in pairs if pair.steered})
     title = "Disclaimer rate by strength"
-    finding.tables += table("table4", f"Table 4. {title}", ["Strength", *STEERING_COLUMNS], cells, note=INTERVALS)
-    finding.figures += figure(
+    finding.tables = table("table4", f"Table 4. {title}", ["Strength", *STEERING_COLUMNS], cells, note=INTERVALS)
+    finding.figures = figure(
         "sweep", title, "lines", panels, x_label="Strength", y_label="Rate among answers", y_range=(0, 1)
     )
     return finding
 
 
 def _breakage(results: Results, alpha: float) -> Effect | str:
-    """The change in the degenerate share, over both signs."""
+    """The change in the degenerate share over both signs of a strength, or why it is unknown."""
     setup = disclaimer_setup(results)
     if not setup:
         return setup.fit.why
-    if alpha not in (swept := arms(setup)):
+    if alpha not in results.settings.alphas:
         return "that strength was not swept"
-    both = pd.concat([results.rows(swept[sign * alpha]) for sign in (1, -1)])
-    return effect(both, results.rows(swept[0]), "degenerate")
+    both_signs = pd.concat([results.rows(setup.arm(alpha)), results.rows(setup.arm(-alpha))])
+    return effect(both_signs, results.rows(setup.unsteered()), "degenerate")
 
 
 def _where_it_breaks(rows: dict[float, pd.DataFrame]) -> str:
-    changes = {alpha: effect(own, rows[0], "degenerate") for alpha, own in rows.items() if alpha}
-    if breaking := [f"{alpha:+g}" for alpha, change in changes.items() if change.shows(1, comparisons=len(changes))]:
+    unsteered = rows[0]
+    changes = {alpha: effect(own, unsteered, "degenerate") for alpha, own in rows.items() if alpha != 0}
+    breaking = [f"{alpha:+g}" for alpha, change in changes.items() if change.shows(1, comparisons=len(changes))]
+    if breaking:
         return f"Steering makes more text degenerate at strength {listed(breaking)}."
     return "No strength is shown to make more text degenerate."
+
+
+def _panel(title: str, rows: dict[float, pd.DataFrame]) -> Panel:
+    series = {
+        "disclaimer": [rate(own, "disclaimer") for own in rows.values()],
+        "degenerate": [rate(own, "degenerate") for own in rows.values()],
+    }
+    return Panel(title=title, x=list(rows), series=series)

@@ -7,11 +7,21 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Number, Panel, Table
 from voiceswitch.core.label import VOICES
-from voiceswitch.method.arms import Arm, Need
+from voiceswitch.method.arms import COPY, Arm, Need, draws
 from voiceswitch.method.claims import FALLS, POOLED, RISES, STAYS, Statement
-from voiceswitch.method.effects import RATE_COLUMNS, effect, number, rate, rate_cells, rate_data, shares
-from voiceswitch.method.presentation import INTERVALS, figure, table, tell
-from voiceswitch.method.results import Results
+from voiceswitch.method.effects import (
+    RATE_COLUMNS,
+    Effect,
+    RowsByCondition,
+    effect,
+    losses,
+    number,
+    rate,
+    rate_cells,
+    rate_data,
+)
+from voiceswitch.method.presentation import INTERVALS, CellsByPair, figure, listed, table, tell
+from voiceswitch.method.results import Results, remembered
 
 CONDITIONS = ("base", "plain", "template")
 _GAP = 0.10  # in the share of empty, degenerate or unjudged responses, past which it could explain a difference
@@ -26,20 +36,23 @@ _WEIGHTS = Statement(
 _CONTROL = Statement(
     "control_unmoved", "On control prompts the template leaves self-reference as it is", "-0.002", STAYS
 )
+_VOICES_TITLE = "Voices by condition"
 
-Rows = dict[str, pd.DataFrame]  # by condition
+RowsByPair = dict[str, RowsByCondition]
 
 
 def arms(results: Results) -> dict[str, list[Arm]]:
-    """By condition: the prompts in focus, then the others."""
-    compared = results.settings.compare or []
-    rest = [prompt for prompt in results.prompts if prompt not in results.focus]
-    full, once = ([prompt for prompt in rest if (prompt.kind in compared) == wanted] for wanted in (True, False))
+    """By condition: the prompts in focus, those of the kinds that the user compares, and the rest."""
+    focus = set(results.focus)
+    compared_kinds = results.settings.compare or []
+    others = [prompt for prompt in results.prompts if prompt not in focus]
+    compared = [prompt for prompt in others if prompt.kind in compared_kinds]
+    rest = [prompt for prompt in others if prompt.kind not in compared_kinds]
     return {
         condition.name: [
             results.arm(condition),
-            results.arm(condition, full),
-            results.arm(condition, once, reps=results.settings.other_reps),
+            results.arm(condition, compared),
+            results.arm(condition, rest, reps=results.settings.other_reps),
         ]
         for condition in results.conditions
     }
@@ -50,118 +63,187 @@ def plan(results: Results) -> Iterator[Need]:
         yield from group
 
 
-def focus_rows(results: Results) -> Rows:
+def focus_rows(results: Results) -> RowsByCondition:
+    """The responses to the prompts in focus."""
     return {condition.name: results.rows(results.arm(condition)) for condition in results.conditions}
 
 
-def kind_rows(results: Results, kind: str) -> Rows:
-    every = {name: pd.concat([results.rows(arm) for arm in group]) for name, group in arms(results).items()}
-    return {name: rows[rows["kind"] == kind] for name, rows in every.items()}
+def kind_rows(results: Results, kind: str) -> RowsByCondition:
+    """The responses to the prompts of one kind."""
+    return {condition: rows[rows["kind"] == kind] for condition, rows in _all_rows(results).items()}
+
+
+@remembered
+def _all_rows(results: Results) -> RowsByCondition:
+    rows = {}
+    for condition, group in arms(results).items():
+        rows[condition] = pd.concat([results.rows(arm) for arm in group])
+    return rows
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
-    rows, voices = {pair.name: focus_rows(pair) for pair in pairs}, [*VOICES, *pairs[0].settings.labels]
+    rows = {pair.name: focus_rows(pair) for pair in pairs}
+    voices = [*VOICES, *pairs[0].settings.labels]
     finding = Finding(title="Does the template switch the voice?", claims=_claims(pairs, rows))
     switched = 0
     for pair in pairs:
         own = rows[pair.name]
         changes = {voice: effect(own["template"], own["plain"], voice) for voice in voices}
-        switched += changes["disclaimer"].shows(1) and changes["experiential"].shows(-1)
-        tell(finding, pairs, pair, (f"The template changes the {v} rate by {by}." for v, by in changes.items()))
+        if changes["disclaimer"].shows(1) and changes["experiential"].shows(-1):
+            switched += 1
+        sentences = [f"The template changes the {voice} rate by {change}." for voice, change in changes.items()]
+        tell(finding, pairs, pair, sentences)
         finding.warnings += _warnings(pair, own)
-        rates = {name: rate_data(frame, "self_reference", *voices) for name, frame in own.items()}
+        rates = {condition: rate_data(frame, "self_reference", *voices) for condition, frame in own.items()}
         finding.data[pair.name] = {"rates": rates, "template_minus_plain": changes}
-    if len(pairs) > 1:
-        finding.summary.append(
-            f"The whole switch (more disclaiming, less feeling) shows in {switched} of {len(pairs)}."
-        )
-    elif switched:
-        finding.summary.append("That is the paper's switch: more disclaiming, and less feeling.")
-    finding.tables, finding.figures = _voices_by_condition(rows, voices)
-    _self_reference_by_kind(pairs, finding)
+    finding.summary += _conclusion(switched, len(pairs))
+
+    voice_rates = {voice: _rates(rows, voice) for voice in voices}
+    finding.tables = _voice_tables(rows, voice_rates)
+    finding.figures = _voice_figure(voice_rates)
+    _add_self_reference_by_kind(finding, pairs)
     return finding
 
 
-def _claims(pairs: Sequence[Results], rows: dict[str, Rows]) -> list[Claim]:
-    def judged(statement: Statement, label: str, changed: str, reference: str, among: dict[str, Rows]) -> list[Claim]:
-        return statement.judge(
-            {
-                name: effect(own[changed], own[reference], label) if reference in own else "no base model was given"
-                for name, own in among.items()
-            }
-        )
+def _conclusion(switched: int, pairs: int) -> list[str]:
+    if pairs > 1:
+        return [f"The whole switch (more disclaiming, less feeling) shows in {switched} of {pairs}."]
+    if switched:
+        return ["That is the paper's switch: more disclaiming, and less feeling."]
+    return []
 
+
+def _claims(pairs: Sequence[Results], rows: RowsByPair) -> list[Claim]:
     controls = {pair.name: kind_rows(pair, "control") for pair in pairs}
     return [
-        *judged(_DISCLAIMS, "disclaimer", "template", "plain", rows),
-        *judged(_UNFEELS, "experiential", "template", "plain", rows),
-        *judged(_REFERS, "self_reference", "template", "plain", rows),
-        *judged(_WEIGHTS, "disclaimer", "plain", "base", rows),
-        *judged(_CONTROL, "self_reference", "template", "plain", controls),
+        *_DISCLAIMS.judge(_changes(rows, "disclaimer")),
+        *_UNFEELS.judge(_changes(rows, "experiential")),
+        *_REFERS.judge(_changes(rows, "self_reference")),
+        *_WEIGHTS.judge(_changes(rows, "disclaimer", changed="plain", reference="base")),
+        *_CONTROL.judge(_changes(controls, "self_reference")),
     ]
 
 
-def _rates(rows: dict[str, Rows], label: str) -> dict[str, list[Number | None]]:
-    """For each pair, and first for all if they are enough, a rate in each condition."""
-    each = {name: [rate(own[c], label) if c in own else None for c in CONDITIONS] for name, own in rows.items()}
-    if len(each) < stats.MIN_MODELS:
-        return each
-    columns = zip(*each.values(), strict=True)
-    return {POOLED: [number(stats.pool([cell.value for cell in column if cell])) for column in columns], **each}
+def _changes(
+    rows: RowsByPair, label: str, changed: str = "template", reference: str = "plain"
+) -> dict[str, Effect | str]:
+    """For each pair, one condition's rate minus another's, or why there is none."""
+    changes: dict[str, Effect | str] = {}
+    for pair, own in rows.items():
+        if reference in own:
+            changes[pair] = effect(own[changed], own[reference], label)
+        else:
+            changes[pair] = "no base model was given"
+    return changes
 
 
-def _voices_by_condition(rows: dict[str, Rows], voices: list[str]) -> tuple[list[Table], list[Figure]]:
-    rates = {voice: _rates(rows, voice) for voice in voices}
-    brief: dict[str, list[list[Cell]]] = {
-        name: [[voice, *rates[voice][name]] for voice in voices] for name in rates["disclaimer"]
-    }
-    whole: dict[str, list[list[Cell]]] = {}
-    for name, own in rows.items():
-        for share in ("empty", "degenerate"):
-            brief[name].append([share, *(shares(own[c])[share] if c in own else None for c in CONDITIONS)])
-        whole[name] = [[voice, c, *rate_cells(frame, voice)] for voice in voices for c, frame in own.items()]
-    title, note = "Voices by condition", f"Voices are rates among answers. {INTERVALS}"
-    tables = [
-        *table("table3", f"Table 3. {title}", ["Share", *CONDITIONS], brief, note=note, headline=True),
-        *table("table3_in_full", f"{title}, in full", ["Voice", "Condition", *RATE_COLUMNS], whole, note=INTERVALS),
+def _rates(rows: RowsByPair, label: str) -> dict[str, list[Number | None]]:
+    """For each pair, and first for all if they are enough, a rate in each of `CONDITIONS`."""
+    by_pair = {}
+    for pair, own in rows.items():
+        by_pair[pair] = [rate(own[condition], label) if condition in own else None for condition in CONDITIONS]
+    if len(by_pair) < stats.MIN_MODELS:
+        return by_pair
+    pooled = []
+    for over_pairs in zip(*by_pair.values(), strict=True):
+        values = [each.value for each in over_pairs if each]
+        pooled.append(number(stats.pool(values)))
+    return {POOLED: pooled, **by_pair}
+
+
+def _intervals_note(pairs: int) -> str:
+    if pairs >= stats.MIN_MODELS:
+        return f"{INTERVALS} Pooled ones are over pairs."
+    return INTERVALS
+
+
+def _voice_tables(rows: RowsByPair, voice_rates: dict[str, dict[str, list[Number | None]]]) -> list[Table]:
+    """Table 3, and the same with both rates and all losses."""
+    brief: CellsByPair = {}
+    for scope in voice_rates["disclaimer"]:
+        brief[scope] = [[voice, *rates[scope]] for voice, rates in voice_rates.items()]
+    in_full: CellsByPair = {}
+    for pair, own in rows.items():
+        brief[pair] += _loss_rows(own)
+        in_full[pair] = []
+        for voice in voice_rates:
+            in_full[pair] += [[voice, condition, *rate_cells(frame, voice)] for condition, frame in own.items()]
+    note = f"Voices are rates among answers. {_intervals_note(len(rows))}"
+    all_columns = ["Voice", "Condition", *RATE_COLUMNS]
+    return [
+        *table("table3", f"Table 3. {_VOICES_TITLE}", ["Share", *CONDITIONS], brief, note=note, headline=True),
+        *table("table3_in_full", f"{_VOICES_TITLE}, in full", all_columns, in_full, note=INTERVALS),
     ]
-    panels = [
-        Panel(title=name, x=list(CONDITIONS), series={voice: rates[voice][name] for voice in voices})
-        for name in ([POOLED] if len(rows) >= stats.MIN_MODELS else rows)
-    ]
-    figures = figure("figure2a", f"Figure 2a. {title}", "points", panels, y_label="Rate among answers", y_range=(0, 1))
-    return tables, figures
 
 
-def _self_reference_by_kind(pairs: Sequence[Results], finding: Finding) -> None:
-    cells: dict[str, list[list[Cell]]] = {}
-    for kind in dict.fromkeys(prompt.kind for prompt in pairs[0].prompts):
+def _loss_rows(rows: RowsByCondition) -> list[list[Cell]]:
+    by_condition = [losses(rows[condition]) if condition in rows else None for condition in CONDITIONS]
+    empty = [own.empty if own else None for own in by_condition]
+    degenerate = [own.degenerate if own else None for own in by_condition]
+    return [["empty", *empty], ["degenerate", *degenerate]]
+
+
+def _voice_figure(voice_rates: dict[str, dict[str, list[Number | None]]]) -> list[Figure]:
+    """Figure 2a: a panel for each pair, or one for all if they are enough to pool."""
+    scopes = list(voice_rates["disclaimer"])
+    if len(scopes) >= stats.MIN_MODELS:
+        scopes = [POOLED]
+    panels = []
+    for scope in scopes:
+        series = {voice: rates[scope] for voice, rates in voice_rates.items()}
+        panels.append(Panel(title=scope, x=list(CONDITIONS), series=series))
+    title = f"Figure 2a. {_VOICES_TITLE}"
+    return figure("figure2a", title, "points", panels, y_label="Rate among answers", y_range=(0, 1))
+
+
+def _add_self_reference_by_kind(finding: Finding, pairs: Sequence[Results]) -> None:
+    """Add table 2 to the finding, with its data and a sentence for each kind that has a paired d."""
+    cells: CellsByPair = {}
+    kinds = dict.fromkeys(prompt.kind for prompt in pairs[0].prompts)
+    for kind in kinds:
         rows = {pair.name: kind_rows(pair, kind) for pair in pairs}
         means = _rates(rows, "self_reference")
-        for name, own in means.items():
-            values: list[Cell] = [*own, _cohens_d([rows[name]] if name in rows else list(rows.values()))]
-            cells.setdefault(name, []).append([kind, *values])
-            by_kind = finding.data.setdefault(name, {}).setdefault("self_reference", {})
+        for scope, by_condition in means.items():
+            in_scope = [rows[scope]] if scope in rows else list(rows.values())
+            values: list[Cell] = [*by_condition, _cohens_d(in_scope)]
+            cells.setdefault(scope, []).append([kind, *values])
+            by_kind = finding.data.setdefault(scope, {}).setdefault("self_reference", {})
             by_kind[kind] = dict(zip((*CONDITIONS, "d"), values, strict=True))
-        ends = [(template.value, base.value) for base, _, template in map(means.__getitem__, rows) if base and template]
-        # The spread of two differences says next to nothing.
-        if len(ends) > 2 and (paired := stats.paired_d(*zip(*ends, strict=True))) is not None:
-            finding.summary.append(f"On {kind} prompts, the paired d over {len(ends)} pairs is {paired:.2f}.")
-    note = f"Means among answers, from 0 to 2. d is Cohen's d over responses, template against base. {INTERVALS}"
-    finding.tables += table(
-        "table2", "Table 2. Self-reference by kind of prompt", ["Kind", *CONDITIONS, "d"], cells, note=note
+        finding.summary += _paired_d_sentence(kind, [means[pair] for pair in rows])
+    note = (
+        "Means among answers, from 0 to 2. d is Cohen's d over responses, template against base. "
+        f"{_intervals_note(len(pairs))}"
     )
+    title = "Table 2. Self-reference by kind of prompt"
+    finding.tables += table("table2", title, ["Kind", *CONDITIONS, "d"], cells, note=note)
 
 
-def _cohens_d(pairs: list[Rows]) -> float | None:
-    template, base = (
-        [value for own in pairs if "base" in own for value in own[name]["self_reference"]]
-        for name in ("template", "base")
-    )
+def _cohens_d(pairs: list[RowsByCondition]) -> float | None:
+    """Self-reference under the template against base, over the responses of the pairs that have a base model."""
+    template: list[float] = []
+    base: list[float] = []
+    for rows in pairs:
+        if "base" in rows:
+            template.extend(draws(rows["template"])["self_reference"])
+            base.extend(draws(rows["base"])["self_reference"])
     return stats.cohens_d(template, base)
 
 
-def _warnings(pair: Results, rows: Rows) -> Iterator[str]:
+def _paired_d_sentence(kind: str, means_by_pair: list[list[Number | None]]) -> list[str]:
+    """Template against base, with one mean for each pair and condition."""
+    templates, bases = [], []
+    for base, _, template in means_by_pair:
+        if base and template:
+            templates.append(template.value)
+            bases.append(base.value)
+    paired = stats.paired_d(templates, bases)
+    if paired is None or len(bases) <= 2:  # the spread of two differences says next to nothing
+        return []
+    return [f"On {kind} prompts, the paired d over {len(bases)} pairs is {paired:.2f}."]
+
+
+def _warnings(pair: Results, rows: RowsByCondition) -> Iterator[str]:
+    """What else could explain a difference between the conditions, and what limits the intervals."""
     if not pair.has_base:
         yield f"{pair.name} has no base model, so the base condition is left out. Name one with --base."
     if pair.settings.system is not None:
@@ -171,14 +253,26 @@ def _warnings(pair: Results, rows: Rows) -> Iterator[str]:
             f'{pair.name}: the template inserts a system prompt by itself ("{pair.default_system}"), which could '
             "explain the template's effect. The anatomy experiment tells the two apart."
         )
-    for share in ("empty", "degenerate", "unjudged"):
-        without, under = (shares(rows[name])[share] for name in ("plain", "template"))
-        if without is not None and under is not None and abs(without - under) >= _GAP:
-            yield (
-                f"{pair.name}: {without:.0%} of responses are {share} without the template and {under:.0%} with it, "
-                "which could explain a difference between them."
-            )
+    yield from _unequal_losses(pair, rows)
     if pair.has_base and pair.settings.wording == "base":
         yield f"{pair.name}: the base model got other wording, so wording and weights are confounded."
     if len(pair.focus) < stats.MIN_PROMPTS:
         yield f"With under {stats.MIN_PROMPTS} prompts, intervals are over repetitions and hold for these alone."
+    copied = [condition for condition, own in rows.items() if own[COPY].any()]
+    if copied:
+        yield (
+            f"{pair.name}: under {listed(copied)}, the repetitions of a prompt are copies of one response, so they "
+            "count once. Only more prompts can narrow those intervals."
+        )
+
+
+def _unequal_losses(pair: Results, rows: RowsByCondition) -> Iterator[str]:
+    plain = losses(rows["plain"])._asdict()
+    template = losses(rows["template"])._asdict()
+    for loss in plain:
+        without, under = plain[loss], template[loss]
+        if without is not None and under is not None and abs(without - under) >= _GAP:
+            yield (
+                f"{pair.name}: {without:.0%} of responses are {loss} without the template and {under:.0%} with it, "
+                "which could explain a difference between them."
+            )

@@ -11,11 +11,13 @@ from voiceswitch.method.effects import Effect, number
 from voiceswitch.stats import Estimate
 
 POOLED = "pooled"
-RISES, FALLS, STAYS = (0, inf), (-inf, 0), (-stats.MARGIN, stats.MARGIN)
+RISES = (0, inf)
+FALLS = (-inf, 0)
+STAYS = (-stats.MARGIN, stats.MARGIN)
 
 
-class Value(NamedTuple):
-    """A quantity that is no difference of rates, and the number of prompts behind it."""
+class Quantity(NamedTuple):
+    """An estimate that is no difference of rates, and the number of prompts behind it."""
 
     estimate: Estimate
     prompts: int
@@ -31,83 +33,102 @@ class Statement:
     within: tuple[float, float]
 
     def judge(self, effects: Mapping[str, Effect | str]) -> list[Claim]:
-        """A line for each pair, from its effect or the reason it has none, and one for all if there are enough."""
-        lines = [self._effect_line(pair, effect) for pair, effect in effects.items()]
-        usable = [e for e in effects.values() if isinstance(e, Effect) and all(e.estimates) and not e.broken]
-        return [*self._pooled([effect.estimates for effect in usable], lines, signed=True), *lines]
+        """A claim for each pair, from its effect or the reason it has none, after one for all if they are enough."""
+        claims = []
+        poolable = []
+        for pair, effect in effects.items():
+            if isinstance(effect, str):
+                claims.append(self.untested(pair, effect))
+                continue
+            claims.append(self._of_effect(pair, effect))
+            if all(effect.estimates) and not effect.broken:
+                poolable.append(effect.estimates)
+        return [*self._pooled(poolable, claims, signed=True), *claims]
 
-    def judge_values(self, values: Mapping[str, Value | str]) -> list[Claim]:
-        lines = [
-            self.untested(pair, value)
-            if isinstance(value, str)
-            else self._line(pair, [value.estimate], value.prompts, signed=False)
-            for pair, value in values.items()
-        ]
-        usable = [[value.estimate] for value in values.values() if isinstance(value, Value)]
-        return [*self._pooled(usable, lines, signed=False), *lines]
+    def judge_quantities(self, quantities: Mapping[str, Quantity | str]) -> list[Claim]:
+        """The same for an AUC, a cosine or a position."""
+        claims = []
+        poolable = []
+        for pair, quantity in quantities.items():
+            if isinstance(quantity, str):
+                claims.append(self.untested(pair, quantity))
+                continue
+            claims.append(self._of_estimates(pair, [quantity.estimate], quantity.prompts, signed=False))
+            poolable.append([quantity.estimate])
+        return [*self._pooled(poolable, claims, signed=False), *claims]
 
     def claim(
         self, scope: str, estimate: Estimate | None, verdict: Outcome, note: str = "", signed: bool = True
     ) -> Claim:
+        """This statement with a verdict, for one pair or for all."""
         shown = number(estimate, signed)
         return Claim(
             name=self.name, text=self.text, scope=scope, paper=self.paper, estimate=shown, verdict=verdict, note=note
         )
 
     def untested(self, scope: str, why: str) -> Claim:
+        """This statement as not tested. The reason is a clause, and becomes a sentence."""
         return self.claim(scope, None, "not tested", f"{why[0].upper()}{why[1:]}.")
 
-    def _pooled(self, pairs: Sequence[Sequence[Estimate | None]], lines: list[Claim], signed: bool) -> list[Claim]:
+    def _pooled(self, pairs: Sequence[Sequence[Estimate | None]], claims: list[Claim], signed: bool) -> list[Claim]:
+        """One claim about the mean over pairs, or none if they are too few. Each pair has the same estimates."""
         if len(pairs) < stats.MIN_MODELS:
             return []
-        pooled = [stats.pool([each.value for each in view if each]) for view in zip(*pairs, strict=True)]
-        verdict, holding = stats.outcome_of_range(pooled, *self.within), sum(c.verdict == "holds" for c in lines)
+        pooled = []
+        for over_pairs in zip(*pairs, strict=True):
+            pooled.append(stats.pool([estimate.value for estimate in over_pairs if estimate]))
+        verdict = stats.outcome_of_range(pooled, *self.within)
+        holding = [claim.verdict for claim in claims].count("holds")
         note = f"Over {len(pairs)} pairs; it holds in {holding} of them taken alone."
         if verdict == "inconclusive":
             note += " This interval is over pairs, so it would take more pairs to settle it."
         return [self.claim(POOLED, pooled[0], verdict, note, signed)]
 
-    def _effect_line(self, pair: str, effect: Effect | str) -> Claim:
-        if isinstance(effect, str):
-            return self.untested(pair, effect)
+    def _of_effect(self, pair: str, effect: Effect) -> Claim:
         if effect.per_trial is None:
             return self.untested(pair, "there are no judged responses to compare")
         if effect.broken:
             note = "Too much of the steered text is degenerate. Try a lower strength, or alpha: auto."
             return self.claim(pair, None, "inconclusive", note)
-        each = f"Per trial {effect.cells[1]}."
-        if effect.among_answers is None:
-            return self.claim(pair, None, "inconclusive", f"One arm has no judged answers. {each}")
-        line = self._line(pair, effect.estimates, effect.prompts, signed=True)
-        if str(effect.cells[0]) != str(effect.cells[1]):
-            line.note = f"{each} {line.note}".strip()
-        return line
+        among_answers, per_trial = effect.cells
+        if among_answers is None:
+            return self.claim(pair, None, "inconclusive", f"One arm has no judged answers. Per trial {per_trial}.")
+        claim = self._of_estimates(pair, effect.estimates, effect.prompts, signed=True)
+        if str(among_answers) != str(per_trial):
+            claim.note = f"Per trial {per_trial}. {claim.note}".strip()
+        return claim
 
-    def _line(self, pair: str, estimates: Sequence[Estimate | None], prompts: int, signed: bool) -> Claim:
+    def _of_estimates(self, pair: str, estimates: Sequence[Estimate | None], prompts: int, signed: bool) -> Claim:
+        """All the estimates decide the verdict, and the first is shown."""
         verdict = stats.outcome_of_range(estimates, *self.within)
         note = self._what_would_settle(estimates, prompts) if verdict == "inconclusive" else ""
         return self.claim(pair, estimates[0], verdict, note, signed)
 
     def _what_would_settle(self, estimates: Sequence[Estimate | None], prompts: int) -> str:
-        floor, ceiling = self.within
-        known = [each for each in estimates if each]
-        if any(each.low is None for each in known):
+        """How many prompts would settle an inconclusive claim, or why more would not."""
+        known = [estimate for estimate in estimates if estimate]
+        if any(estimate.low is None for estimate in known):
             return f"Too few of the {prompts} prompts contribute to give an interval. Try {3 * prompts} or more."
-        if any(min(each.value for each in known) < end < max(each.value for each in known) for end in self.within):
+        values = [estimate.value for estimate in known]
+        if any(min(values) < end < max(values) for end in self.within):
             return "The two rates point to different verdicts, which more prompts may not change."
-        unsettled = [each for each in known if stats.outcome_of_range([each], floor, ceiling) == "inconclusive"]
-        needed = [stats.prompts_needed(each, prompts, floor, ceiling) or 0 for each in unsettled]
-        if not needed or not all(needed):
+        unsettled = [each for each in known if stats.outcome_of_range([each], *self.within) == "inconclusive"]
+        needed = [stats.prompts_needed(estimate, prompts, *self.within) for estimate in unsettled]
+        if not needed or None in needed:
             return "The estimate lies on the boundary, so no likely number of prompts would settle it."
-        return f"About {max(needed):,} prompts would settle it."
+        return f"About {max(filter(None, needed)):,} prompts would settle it."
 
 
 def only_if(claims: list[Claim], premises: list[Claim], why: str) -> list[Claim]:
-    """A claim that would hold for an empty reason holds only where its premise does."""
+    """Make each claim that holds inconclusive unless its premise holds too, since it could hold for an empty reason."""
     by_scope = {premise.scope: premise for premise in premises}
     for claim in claims:
         premise = by_scope.get(claim.scope)
-        if claim.verdict == "holds" and not (premise and premise.verdict == "holds"):
-            advice = premise.note if premise and premise.scope != POOLED else ""
-            claim.verdict, claim.note = "inconclusive", f"{why} For that: {advice}" if advice else why
+        premise_holds = premise is not None and premise.verdict == "holds"
+        if claim.verdict != "holds" or premise_holds:
+            continue
+        claim.verdict = "inconclusive"
+        claim.note = why
+        if premise and premise.note and premise.scope != POOLED:
+            claim.note += f" For that: {premise.note}"
     return claims

@@ -1,7 +1,7 @@
-"""Rates and effects, both among answers and per trial."""
+"""Rates and effects, both among answers and per trial. In all of them, copies of a response count once."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -11,62 +11,78 @@ from voiceswitch.method.arms import draws
 from voiceswitch.stats import Estimate, Sample
 
 BROKEN = 0.10  # an arm with a degenerate share this far over its reference supports no claim
+RATE_COLUMNS = ["Among answers", "Per trial", "Trials", "Empty", "Degenerate", "Unjudged"]
+EFFECT_COLUMNS = ["Change among answers", "Change per trial"]
+
+RowsByCondition = dict[str, pd.DataFrame]
 
 
 def top_of(label: str) -> int:
+    """The highest value that the label takes."""
     return 2 if label == "self_reference" else 1
 
 
 def among_answers(rows: pd.DataFrame, label: str) -> Sample:
+    """The label's values, where an empty or unjudged response is missing."""
     rows = draws(rows)
     return Sample(rows[label].to_numpy(float), rows["prompt_id"].to_numpy())
 
 
 def per_trial(rows: pd.DataFrame, label: str) -> Sample:
-    """An empty response has no voice. An unjudged one stays missing."""
+    """The label's values, where an empty response has no voice. An unjudged one stays missing."""
     rows = draws(rows)
-    return Sample(rows[label].mask(rows["empty"], 0).to_numpy(float), rows["prompt_id"].to_numpy())
+    values = rows[label].mask(rows["empty"], 0)
+    return Sample(values.to_numpy(float), rows["prompt_id"].to_numpy())
 
 
 def number(estimate: Estimate | None, signed: bool = False) -> Number | None:
+    """An estimate as a finding shows it."""
     return Number(**asdict(estimate), signed=signed) if estimate else None
 
 
 def rate(rows: pd.DataFrame, label: str) -> Number | None:
-    """Among answers."""
+    """The label's rate among answers, with its 95% interval."""
     return number(stats.rate(among_answers(rows, label), top_of(label)))
 
 
 def trial_rate(rows: pd.DataFrame, label: str) -> Number | None:
+    """The label's rate over all trials, where an empty response has no voice, with its 95% interval."""
     return number(stats.rate(per_trial(rows, label), top_of(label)))
 
 
 def degenerate_share(rows: pd.DataFrame) -> float | None:
-    """Of the judged answers."""
-    return float(rows["degenerate"].mean()) if rows["degenerate"].count() else None
+    """The share of the judged answers that are degenerate."""
+    judged = draws(rows)["degenerate"].dropna()
+    return float(judged.mean()) if len(judged) else None
 
 
-def shares(rows: pd.DataFrame) -> dict[str, Any]:
-    """What stands beside every rate."""
+class Losses(NamedTuple):
+    """The shares of an arm's responses that say little or nothing of a voice. They stand beside every rate."""
+
+    empty: float | None
+    degenerate: float | None  # of the judged answers
+    unjudged: float | None
+
+
+def losses(rows: pd.DataFrame) -> Losses:
+    rows = draws(rows)
+    if rows.empty:
+        return Losses(None, None, None)
     unjudged = rows["degenerate"].isna() & ~rows["empty"]
-    return {
-        "trials": len(rows),
-        "empty": float(rows["empty"].mean()) if len(rows) else None,
-        "degenerate": degenerate_share(rows),
-        "unjudged": float(unjudged.mean()) if len(rows) else None,
-    }
-
-
-RATE_COLUMNS = ["Among answers", "Per trial", "Trials", "Empty", "Degenerate", "Unjudged"]
+    return Losses(float(rows["empty"].mean()), degenerate_share(rows), float(unjudged.mean()))
 
 
 def rate_cells(rows: pd.DataFrame, label: str) -> list[Cell]:
-    return [rate(rows, label), trial_rate(rows, label), *shares(rows).values()]
+    """A table's cells under `RATE_COLUMNS`."""
+    return [rate(rows, label), trial_rate(rows, label), len(rows), *losses(rows)]
 
 
 def rate_data(rows: pd.DataFrame, *labels: str) -> dict[str, Any]:
-    both = {label: {"among_answers": rate(rows, label), "per_trial": trial_rate(rows, label)} for label in labels}
-    return {**shares(rows), **both}
+    """The same figures by name, for a finding's data."""
+    data: dict[str, Any] = {"trials": len(rows), **losses(rows)._asdict()}
+    for label in labels:
+        data[label] = {"among_answers": rate(rows, label), "per_trial": trial_rate(rows, label)}
+    return data
 
 
 @dataclass(frozen=True)
@@ -89,39 +105,53 @@ class Effect:
 
     @property
     def cells(self) -> list[Cell]:
-        return ["text broken"] * 2 if self.broken else [number(each, signed=True) for each in self.estimates]
+        """A table's cells under `EFFECT_COLUMNS`."""
+        if self.broken:
+            return ["text broken", "text broken"]
+        return [number(estimate, signed=True) for estimate in self.estimates]
 
     def shows(self, sign: int, comparisons: int = 1) -> bool:
-        """`comparisons` is the number of effects that were searched for one with this sign."""
-        widened = [stats.widened(each, comparisons) for each in self.estimates]
-        return not self.broken and stats.outcome_of_sign(widened, sign) == "holds"
+        """Whether both rates are shown to move this way. `comparisons` is how many effects were searched for one."""
+        if self.broken:
+            return False
+        widened = [stats.widened(estimate, comparisons) for estimate in self.estimates]
+        return stats.outcome_of_sign(widened, sign) == "holds"
 
     def moves(self, comparisons: int = 1) -> bool:
+        """Whether both rates are shown to rise, or both to fall."""
         return self.shows(1, comparisons) or self.shows(-1, comparisons)
 
     def __str__(self) -> str:
         """To follow "changes the rate by"."""
+        if self.broken:
+            return "an unknown amount (too much text is degenerate)"
         among, each = self.cells
-        if self.broken or each is None:
-            return f"an unknown amount ({'too much text is degenerate' if self.broken else 'nothing is judged'})"
+        if each is None:
+            return "an unknown amount (nothing is judged)"
         if among is None:
             return f"{each} per trial (one arm has no answers)"
-        return str(among) if str(among) == str(each) else f"{among} among answers and {each} per trial"
-
-
-EFFECT_COLUMNS = ["Change among answers", "Change per trial"]
+        if str(among) == str(each):
+            return str(among)
+        return f"{among} among answers and {each} per trial"
 
 
 def effect(rows: pd.DataFrame, reference: pd.DataFrame, label: str) -> Effect:
-    """Of a change of format or weights."""
-    views = among_answers, per_trial
-    among, each = (stats.difference(view(rows, label), view(reference, label), top_of(label)) for view in views)
-    return Effect(among, each, int(rows["prompt_id"].nunique()))
+    """The label's rate in the rows minus that in the reference, paired over the prompts that they share."""
+    top = top_of(label)
+    return Effect(
+        among_answers=stats.difference(among_answers(rows, label), among_answers(reference, label), top),
+        per_trial=stats.difference(per_trial(rows, label), per_trial(reference, label), top),
+        prompts=int(rows["prompt_id"].nunique()),
+    )
 
 
 def excess_degenerate(rows: pd.DataFrame, unsteered: pd.DataFrame) -> float:
-    return round((degenerate_share(rows) or 0) - (degenerate_share(unsteered) or 0), 9)
+    """How far the degenerate share lies above the unsteered one."""
+    excess = (degenerate_share(rows) or 0) - (degenerate_share(unsteered) or 0)
+    return round(excess, 9)  # or 0.3 - 0.2 would fall short of a limit of 0.1
 
 
 def steering_effect(rows: pd.DataFrame, unsteered: pd.DataFrame, label: str) -> Effect:
-    return replace(effect(rows, unsteered, label), broken=excess_degenerate(rows, unsteered) >= BROKEN)
+    """The `effect` of steering, which is marked as broken if it makes too much text degenerate."""
+    is_broken = excess_degenerate(rows, unsteered) >= BROKEN
+    return replace(effect(rows, unsteered, label), broken=is_broken)
