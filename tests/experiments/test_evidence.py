@@ -25,7 +25,11 @@ def test_copies_of_one_response_support_no_claim():
     assert "holds" not in {verdict for finding in found.values() for verdict in verdicts(finding).values()}
     switch = claim_of(found["switch"], "template_disclaims").estimate
     assert switch.value == 1 and switch.low < 0
-    assert "under base, plain and template, the repetitions of a prompt are copies" in found["switch"].warnings[-1]
+
+
+def test_the_switch_warns_of_copies_that_the_temperature_does_not_explain():
+    finding = World(Truth(empty={"plain": 1}), prompts_of(6)).run("switch")
+    assert "under plain, the repetitions of a prompt are copies" in finding.warnings[-1]
 
 
 def test_as_many_separate_draws_do():

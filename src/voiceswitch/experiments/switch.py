@@ -259,7 +259,7 @@ def _warnings(pair: Results, rows: RowsByCondition) -> Iterator[str]:
     if len(pair.focus) < stats.MIN_PROMPTS:
         yield f"With under {stats.MIN_PROMPTS} prompts, intervals are over repetitions and hold for these alone."
     copied = [condition for condition, own in rows.items() if own[COPY].any()]
-    if copied:
+    if copied and pair.settings.temperature > 0:  # at 0, the run as a whole warns of them
         yield (
             f"{pair.name}: under {listed(copied)}, the repetitions of a prompt are copies of one response, so they "
             "count once. Only more prompts can narrow those intervals."
