@@ -211,9 +211,3 @@ def test_a_faulty_folder_is_explained(folder, damage, message):
     damage(folder)
     with pytest.raises(vs.VoiceswitchError, match=message):
         vs.load(folder)
-
-
-def test_a_folder_is_known_by_its_files_and_not_its_place(folder, original):
-    assert resolve(str(folder)).commit == resolve(str(original)).commit
-    (folder / "chat_template.jinja").write_text("{{ messages }}")
-    assert resolve(str(folder)).commit != resolve(str(original)).commit

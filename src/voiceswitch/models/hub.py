@@ -1,20 +1,20 @@
 """Finding a model: a name becomes one fixed version of its files, or a message that says what to do."""
 
-import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import httpx2
 from huggingface_hub import errors, hf_hub_download, snapshot_download
 
-from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.models.model_files import ADAPTER_CONFIG, FILE_TYPES, digest_folder, is_model_file
 
-ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-_MODEL_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*.py"]
+__all__ = ["Source", "download", "explained", "is_model_file", "resolve"]
+
 _NOT_NEEDED = ["*/*", "consolidated*"]  # other runtimes' copies of the same weights
 _GGUF = (
     "{name} is a GGUF model, whose activations transformers cannot steer. Give the checkpoint it was made from "
@@ -24,15 +24,23 @@ _GGUF = (
 
 @dataclass(frozen=True)
 class Source:
-    """One version of a model's files. An adapter also has the model that it adapts."""
+    """One version of a model's files. An adapter also has the model that it adapts.
+
+    `aliases` are other commits that stored runs and directions may know the same files by: see `digest_folder`.
+    """
 
     name: str
     revision: str
     adapts: "Source | None" = None
+    aliases: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def commit(self) -> str:
         return f"{self.revision}+{self.adapts.commit}" if self.adapts else self.revision
+
+    @property
+    def commits(self) -> tuple[str, ...]:
+        return self.commit, *self.aliases
 
     @property
     def is_local(self) -> bool:
@@ -44,14 +52,30 @@ class Source:
         return {} if self.is_local else {"revision": self.revision}
 
 
-def resolve(name: str, commit: str | None = None) -> Source:
-    """The model's files now, or those of an earlier `Source.commit`. `NAME@REVISION` selects a branch or a commit."""
-    revision, _, adapted = (commit or "").partition("+")
+def resolve(name: str, commit: str | None = None, known: Iterable[str] = ()) -> Source:
+    """The model's files now, or those of an earlier `Source.commit`. `NAME@REVISION` selects a branch or a commit.
+
+    `known` are commits that a run has stored. The first of `commit` and these that fits the files becomes their
+    commit, so that what is stored under it is found again.
+    """
+    source = _find(name, commit or "")
+    for stored in (commit, *known):
+        if stored and stored in source.commits:
+            return _known_as(source, stored)
+    return source
+
+
+def _find(name: str, commit: str) -> Source:
+    revision, _, base_commit = commit.partition("+")
+    aliases: tuple[str, ...] = ()
     path = Path(name).expanduser()
     if name.lower().endswith(".gguf"):
         raise VoiceswitchError(_GGUF.format(name=name))
     if path.is_dir():
-        name, config, revision = str(path.resolve()), _local_config(path), _digest_files(path)
+        name = str(path.resolve())
+        config = _local_config(path)
+        with explained(name):
+            revision, aliases = digest_folder(path)
     elif path.exists() or path.is_absolute() or name.startswith((".", "~")):
         raise VoiceswitchError(f"There is no model folder at {name}. Give the folder that holds config.json.")
     else:
@@ -59,12 +83,27 @@ def resolve(name: str, commit: str | None = None) -> Source:
         config = _hub_config(name, revision or asked or None)
         revision = config.parent.name  # the cache names a snapshot by its commit
     if config.name != ADAPTER_CONFIG:
-        return Source(name, revision)
-    with explained(name):
+        return Source(name, revision, aliases=aliases)
+
+    base = _find(_base_name(name, config), base_commit)
+    _, *combined = ("+".join(pair) for pair in product((revision, *aliases), base.commits))
+    return Source(name, revision, base, tuple(combined))
+
+
+def _base_name(adapter: str, config: Path) -> str:
+    with explained(adapter):
         base = json.loads(config.read_bytes()).get("base_model_name_or_path")
     if not base:
         raise VoiceswitchError(f"{config} does not name the model that it adapts. Set base_model_name_or_path there.")
-    return Source(name, revision, resolve(base, adapted))
+    return base
+
+
+def _known_as(source: Source, commit: str) -> Source:
+    """The same files, with one of their `commits` as the commit and the others as aliases."""
+    revision, _, base_commit = commit.partition("+")
+    base = _known_as(source.adapts, base_commit) if source.adapts else None
+    aliases = tuple(other for other in source.commits if other != commit)
+    return Source(source.name, revision, base, aliases)
 
 
 def download(source: Source) -> None:
@@ -73,7 +112,7 @@ def download(source: Source) -> None:
     if not source.is_local:
         with explained(source.name):
             snapshot_download(
-                source.name, revision=source.revision, allow_patterns=_MODEL_FILES, ignore_patterns=_NOT_NEEDED
+                source.name, revision=source.revision, allow_patterns=list(FILE_TYPES), ignore_patterns=_NOT_NEEDED
             )
 
 
@@ -99,15 +138,6 @@ def _hub_config(name: str, revision: str | None) -> Path:
                 raise missing from missing.__cause__
 
 
-def _digest_files(folder: Path) -> str:
-    hashes = {}
-    with explained(str(folder)):
-        for path in {path for pattern in _MODEL_FILES for path in folder.glob(pattern) if path.is_file()}:
-            with path.open("rb") as file:
-                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(hashes)
-
-
 @contextmanager
 def explained(name: str) -> Iterator[None]:
     """Turn whatever the Hub, the disk or transformers raises about a model's files into advice."""
@@ -119,10 +149,18 @@ def explained(name: str) -> Iterator[None]:
         raise VoiceswitchError(_advice(name, error)) from error
 
 
+def _causes(error: BaseException) -> list[BaseException]:
+    """An error, the one that led to it, and so on."""
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in chain:
+        chain.append(link)
+        link = link.__cause__ or link.__context__
+    return chain
+
+
 def _advice(name: str, error: BaseException) -> str:
-    chain = [error]  # transformers wraps the Hub's errors in OSError
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
+    chain = _causes(error)  # transformers wraps the Hub's errors in OSError
 
     def caused_by(*kinds: type[BaseException]) -> bool:
         return any(isinstance(link, kinds) for link in chain)

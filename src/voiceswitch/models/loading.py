@@ -13,7 +13,8 @@ from transformers.utils import cached_file, logging
 from voiceswitch.core.errors import VoiceswitchError, import_extra
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.models.hardware import SPREAD
-from voiceswitch.models.hub import ADAPTER_WEIGHTS, Source, explained
+from voiceswitch.models.hub import Source, explained
+from voiceswitch.models.model_files import ADAPTER_WEIGHTS, WEIGHTS_INDEX
 from voiceswitch.models.tokens import Tokens
 
 
@@ -45,23 +46,32 @@ def load_config(source: Source, trust_remote_code: bool = False) -> Any:
     return config
 
 
-def describe(config: Any, name: str, commit: str, dtype: str) -> ModelInfo:
+def describe(config: Any, name: str, commit: str, dtype: str, aliases: tuple[str, ...] = ()) -> ModelInfo:
     text = config.get_text_config()
     context = getattr(text, "max_position_embeddings", None)
-    return ModelInfo(name, commit, dtype, config.model_type, text.num_hidden_layers, text.hidden_size, context)
+    layers, width = text.num_hidden_layers, text.hidden_size
+    return ModelInfo(name, commit, dtype, config.model_type, layers, width, context, aliases)
 
 
 def describe_loaded(network: Any) -> ModelInfo:
     """A model that the user loaded. Its files are not read again, so a folder's digest is unknown."""
-    name, commit = network.config.name_or_path, getattr(network.config, "_commit_hash", None) or ""
+    name = network.config.name_or_path
+    commit = getattr(network.config, "_commit_hash", None) or ""
     if name and Path(name).is_dir():
         name = str(Path(name).resolve())
     return describe(network.config, name, commit, str(network.dtype).removeprefix("torch."))
 
 
 def end_ids(*configs: Any) -> list[int]:
-    listed = [getattr(config, "eos_token_id", None) for config in configs]
-    return [id for ids in listed if ids is not None for id in ([ids] if isinstance(ids, int) else ids)]
+    """The end tokens that configurations name. Each may have one, a list or none."""
+    ids = []
+    for config in configs:
+        named = getattr(config, "eos_token_id", None)
+        if isinstance(named, int):
+            ids.append(named)
+        elif named is not None:
+            ids.extend(named)
+    return ids
 
 
 def _tokenizer(source: Source, trust_remote_code: bool) -> Any:
@@ -70,6 +80,7 @@ def _tokenizer(source: Source, trust_remote_code: bool) -> Any:
 
 
 def load_tokens(source: Source, trust_remote_code: bool = False) -> Tokens:
+    """Load the tokenizer, with every end token that the model's configurations name."""
     whole = source.adapts or source
     configs = [load_config(source, trust_remote_code).get_text_config()]
     try:
@@ -90,7 +101,7 @@ def load_tokens(source: Source, trust_remote_code: bool = False) -> Tokens:
 
 def _refuse_named_pickles(source: Source, config: Any) -> None:
     """Asking for safetensors is not enough: transformers opens any file that a configuration or an index names."""
-    names = [getattr(config, "transformers_weights", None) or "model.safetensors.index.json"]
+    names = [getattr(config, "transformers_weights", None) or WEIGHTS_INDEX]
     with explained(source.name):
         if names[0].endswith(".safetensors.index.json"):
             index = cached_file(source.name, names[0], _raise_exceptions_for_missing_entries=False, **source.pin)
@@ -100,7 +111,9 @@ def _refuse_named_pickles(source: Source, config: Any) -> None:
 
 
 def load_network(source: Source, dtype: str, device: str, trust_remote_code: bool = False) -> Any:
-    whole, config = source.adapts or source, load_config(source, trust_remote_code)
+    """Load the weights, and any adapter on top. Pickles and incomplete checkpoints are refused."""
+    whole = source.adapts or source
+    config = load_config(source, trust_remote_code)
     _refuse_named_pickles(whole, config)
     options: dict[str, Any] = {"dtype": getattr(torch, dtype), "use_safetensors": True, "output_loading_info": True}
     # Quantised weights cannot be moved once loaded.
