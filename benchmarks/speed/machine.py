@@ -1,11 +1,13 @@
 """What the machine allows, from its measured matrix throughput and memory bandwidth."""
 
 import time
+from functools import partial
 
 import torch
 
 from voiceswitch.engine.memory import cache_bytes
-from voiceswitch.engine.packing import HalvedLinear, PackedLinear, can_pack, packed
+from voiceswitch.engine.packing import PackedLinear
+from voiceswitch.models.hardware import runs_on_onednn
 
 
 def _best_seconds(work, device, repeats):
@@ -22,13 +24,17 @@ def _best_seconds(work, device, repeats):
 @torch.no_grad()
 def throughput(dtype, device):
     """Operations a second in the best of a few large matrix products, packed or not."""
+    shapes = [(720, 384), (240, 768), (512, 1024), (1024, 2048)] if device == "cpu" else [(8192, 8192)]
     rates = []
-    for rows, width in ((720, 384), (240, 768), (512, 1024), (1024, 2048)) if device == "cpu" else ((8192, 8192),):
+    for rows, width in shapes:
         linear = torch.nn.Linear(width, width, bias=False, dtype=dtype, device=device)
-        linear.dtype, inputs = dtype, torch.randn(rows, width, device=device).to(dtype)
-        linear.weight.copy_(linear.weight.half())  # as in a checkpoint of 16 bits
-        for layer in (linear, *([PackedLinear(linear), packed(linear)] if can_pack(linear) else [])):
-            rates.append(2 * rows * width**2 / _best_seconds(lambda f=layer, x=inputs: f(x), device, 30))
+        inputs = torch.randn(rows, width, device=device).to(dtype)
+        layers = [linear]
+        if runs_on_onednn(linear, dtype):
+            layers.append(PackedLinear(linear))
+        for layer in layers:
+            seconds = _best_seconds(partial(layer, inputs), device, 30)
+            rates.append(2 * rows * width**2 / seconds)
     return max(rates)
 
 
@@ -43,10 +49,7 @@ def ceiling(runner, timing, steps, operations, bytes_a_second):
     network = runner.network
     layers = [module for module in network.modules() if "Linear" in type(module).__name__]
     weights = sum(layer.weight.numel() for layer in layers)
-    held = sum(
-        layer.weight.numel() * (2 if type(layer) is HalvedLinear else network.dtype.itemsize) for layer in layers
-    )
-    linear = max(2 * weights * timing.tokens / operations, steps * held / bytes_a_second)
-    return timing.tokens / (
-        linear + timing.positions_read * cache_bytes(network.config, network.dtype) / bytes_a_second
-    )
+    multiplying = 2 * weights * timing.tokens / operations
+    reading_weights = steps * weights * network.dtype.itemsize / bytes_a_second
+    reading_cache = timing.positions_read * cache_bytes(network.config, network.dtype) / bytes_a_second
+    return timing.tokens / (max(multiplying, reading_weights) + reading_cache)

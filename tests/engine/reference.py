@@ -1,6 +1,8 @@
 """Stock transformers with plain forward hooks: one row at a time, no cache, and none of the engine's code."""
 
 from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest.mock import patch
 
 import numpy as np
 import tiny
@@ -9,7 +11,9 @@ import torch
 from voiceswitch import Direction, Steer
 from voiceswitch.core.formats import Rendered
 from voiceswitch.core.job import Sampling, Trial
+from voiceswitch.engine.norms import typical_norms
 
+CACHES = ["in place", "fixed shape"]
 _BLOCKS = (
     "model.layers",
     "model.language_model.layers",
@@ -19,6 +23,11 @@ _BLOCKS = (
 )
 
 
+def using_cache(name):
+    """Whatever this machine's processor is."""
+    return patch("voiceswitch.engine.caches.runs_on_x86", lambda _: name == "in place")
+
+
 def blocks_of(network):
     modules = dict(network.named_modules())
     return next(modules[name] for name in _BLOCKS if name in modules)
@@ -26,6 +35,8 @@ def blocks_of(network):
 
 @contextmanager
 def hooked(network, steer, first_steered, seen):
+    typical = typical_norms(network) if steer and steer.mode == "relative" else None
+
     def hook_for(layer):
         def hook(_module, _inputs, output):
             hidden = (output[0] if isinstance(output, tuple) else output).clone()
@@ -33,7 +44,12 @@ def hooked(network, steer, first_steered, seen):
             if steer and layer in steer.direction.vectors:
                 vector = torch.tensor(steer.direction.vectors[layer]).to(hidden)
                 part = hidden[0, 0 if steer.positions == "all" else first_steered :]
-                part += vector if steer.mode == "add" else -torch.outer(part @ vector, vector) / (vector @ vector)
+                if steer.mode == "add":
+                    part += vector
+                elif steer.mode == "relative":
+                    part += torch.outer(part.square().sum(-1).sqrt() / float(typical[layer]), vector)
+                elif steer.mode == "ablate":
+                    part -= torch.outer(part @ vector, vector) / (vector @ vector)
             return (hidden, *output[1:]) if isinstance(output, tuple) else hidden
 
         return hook
@@ -54,7 +70,7 @@ def forward(network, prompt, response, steer=None):
 
 def assert_greedy(network, trial, response):
     """A causal model's greedy response is the one in which every token is the best after those before it."""
-    logits, activations = forward(network, trial.prompt.ids, response.token_ids, trial.intervention)
+    logits, activations = forward(network, trial.prompt.ids, response.token_ids, trial.steer)
     *best, following = logits.argmax(-1).tolist()
     assert response.token_ids == best
     assert not set(best) & set(trial.prompt.stop_ids)
@@ -84,6 +100,8 @@ def every_steer(last=tiny.LAYERS - 1, **size):
         Steer(direction(4, middle, **size), positions="all"),
         Steer(direction(5, 0, **size), "ablate"),
         Steer(direction(6, 0, last, **size), "ablate", "all"),
+        Steer(direction(7, middle, **size), "relative"),
+        Steer(direction(8, 0, last, **size), "relative", "all"),
     ]
 
 
@@ -91,9 +109,17 @@ def intervention(model, steer):
     return steer and model._intervention(steer)
 
 
+@dataclass(frozen=True, eq=False)
+class AskedTrial(Trial):
+    """The reference works from the `Steer` that was asked for, and not from what the engine made of it."""
+
+    steer: Steer | None = None
+
+
 def trial(model, ids, max_tokens=8, *, temperature=0.0, stream=0, steer=None, stop_ids=(), stop_texts=()):
     prompt = Rendered("", tuple(ids), tuple(stop_ids), tuple(stop_texts))
-    return Trial(model._info, prompt, Sampling(max_tokens, temperature, 0.95), stream, intervention(model, steer))
+    sampling = Sampling(max_tokens, temperature, 0.95)
+    return AskedTrial(model._info, prompt, sampling, stream, intervention(model, steer), steer)
 
 
 def mixed_trials(model, lengths=(1, 5, 19), **sampling):

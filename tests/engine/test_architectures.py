@@ -23,13 +23,13 @@ def test_fast_families_match_stock(family, origin, device, tmp_path):
     reference.assert_matches_stock(model, network)
 
 
-@pytest.mark.parametrize("family", ["llama", "mistral", "gemma2", "gpt2"])
-def test_the_attention_of_gpus_and_arm_processors_matches_stock(family, monkeypatch):
-    monkeypatch.setattr("voiceswitch.engine.blocks._X86", False)
+@pytest.mark.parametrize("family", families.FAST)
+def test_fast_families_match_stock_with_the_cache_of_accelerators(family):
     network = families.network(family)
-    model = vs.load(network, tiny.tokenizer(), batch_size=4)
-    assert "fast path" in repr(model)
-    reference.assert_matches_stock(model, network)
+    with reference.using_cache("fixed shape"):
+        model = vs.load(network, tiny.tokenizer(), batch_size=6)  # five rows are padded to six
+        assert "fast path" in repr(model)
+        reference.assert_matches_stock(model, network)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_longrope_matches_before_at_and_past_its_switch():
     for trial, response in zip(crossing, responses[len(one_side) :], strict=True):
         # The switch changes every earlier position too, so each step needs a pass of its own.
         ids = response.token_ids
-        steps = (reference.forward(network, trial.prompt.ids, ids[:n], trial.intervention)[0][-1] for n in range(12))
+        steps = (reference.forward(network, trial.prompt.ids, ids[:n], trial.steer)[0][-1] for n in range(12))
         assert ids == [int(logits.argmax()) for logits in steps]
 
 

@@ -19,7 +19,8 @@ from voiceswitch.core.formats import Rendered
 from voiceswitch.core.job import Sampling, Trial
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine.backends import cluster
-from voiceswitch.engine.backends.cluster import ClusterBackend, Share, chunks, shares
+from voiceswitch.engine.backends.cluster import ClusterBackend, chunks, shares
+from voiceswitch.engine.backends.worker_pool import Share
 from voiceswitch.models.hub import Source
 from voiceswitch.store.database import Store
 
@@ -105,12 +106,12 @@ def test_a_study_on_two_workers_that_loses_one_equals_a_local_run(tmp_path, monk
     )
     local = vs.run(study, tmp_path / "local", device="cpu")
 
-    executors, killed, delivered, add, wait = [], [], [], Store.add, ray.wait
+    backends, killed, delivered, add, wait = [], [], [], Store.add, ray.wait
 
     class Observed(ClusterBackend):
         def run(self, source, jobs, deliver):
-            if not executors:
-                executors.append(self)
+            if not backends:
+                backends.append(self)
                 assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
                 assert not any("dashboard.py" in " ".join(child.cmdline()) for child in psutil.Process().children())
                 with pytest.raises(vs.VoiceswitchError, match="Cannot load") as refusal:
@@ -120,7 +121,7 @@ def test_a_study_on_two_workers_that_loses_one_equals_a_local_run(tmp_path, monk
 
     def wait_and_kill_once(calls, **options):
         if delivered and not killed:  # chunks have just been handed out
-            killed.extend(hand for hand in executors[0]._hands if hand not in executors[0]._idle)
+            killed.extend(worker for worker, _ in backends[0]._pool._busy.values())
             ray.kill(killed[0].actor)
         return wait(calls, **options)
 
@@ -182,6 +183,6 @@ class DoomedRay:
 def test_workers_are_not_replaced_for_ever(fatal, hired, message, monkeypatch):
     doomed = DoomedRay(fatal)
     monkeypatch.setattr(cluster, "import_extra", lambda *_: doomed)
-    with closing(ClusterBackend("auto")) as executor, pytest.raises(vs.VoiceswitchError, match=message):
-        executor.run(Source("tiny", "commit"), trials([2]), None)
+    with closing(ClusterBackend("auto")) as backend, pytest.raises(vs.VoiceswitchError, match=message):
+        backend.run(Source("tiny", "commit"), trials([2]), None)
     assert doomed.hired == hired

@@ -1,5 +1,7 @@
 """Each kind of reading, done in mixed batches, against a float64 pass over that text alone."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import tiny
@@ -71,15 +73,14 @@ def test_shift(model, exact):
 
 
 def test_divergence(model, exact):
-    readings = [
-        Reading(model._info, *text, "divergence", intervention=reference.intervention(model, steer), other=other)
-        for text in TEXTS[1:]
-        for steer in reference.every_steer()
-        for other in ((), OTHER)
-    ]
-    for reading, found in zip(readings, reference.results(model, readings), strict=True):
+    steers, readings = [], []
+    for text, steer, other in product(TEXTS[1:], reference.every_steer(), ((), OTHER)):
+        intervention = reference.intervention(model, steer)
+        steers.append(steer)
+        readings.append(Reading(model._info, *text, "divergence", intervention=intervention, other=other))
+    for steer, reading, found in zip(steers, readings, reference.results(model, readings), strict=True):
         before = reference.forward(exact, reading.other or reading.prompt, reading.response)[0][:-1].log_softmax(-1)
-        after = reference.forward(exact, reading.prompt, reading.response, reading.intervention)[0][:-1].log_softmax(-1)
+        after = reference.forward(exact, reading.prompt, reading.response, steer)[0][:-1].log_softmax(-1)
         expected = torch.nn.functional.kl_div(after, before, log_target=True, reduction="batchmean")
         assert found["kl"].tolist() == pytest.approx([float(expected)], rel=1e-3, abs=1e-6)
 

@@ -69,7 +69,7 @@ def test_logits_that_are_not_finite_are_an_error(temperature, bad):
 
 @pytest.mark.filterwarnings("ignore:.*stock path")
 @pytest.mark.parametrize("family", ["gemma2", "gpt2", "bloom"])
-def test_batch_size_order_and_resuming_change_no_token(family):
+def test_batch_size_order_resuming_and_the_cache_change_no_token(family):
     network = families.network(family).double()
     wide = vs.load(network, tiny.tokenizer())
     trials = reference.mixed_trials(wide, temperature=0.8)
@@ -78,6 +78,8 @@ def test_batch_size_order_and_resuming_change_no_token(family):
         narrow = vs.load(network, tiny.tokenizer(), batch_size=size)
         some = random.Random(size).sample(trials, 3 + 2 * size)
         assert reference.results(narrow, some) == [expected[trial] for trial in some]
+    with reference.using_cache("fixed shape"):
+        assert reference.results(wide, trials) == list(expected.values())
 
 
 @pytest.mark.filterwarnings("ignore:.*stock path")

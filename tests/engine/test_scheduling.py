@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 import voiceswitch as vs
 from voiceswitch.core.job import Reading
+from voiceswitch.models import hardware
 
 
 @contextmanager
@@ -44,21 +45,23 @@ ROW = st.tuples(
 )
 
 
+@pytest.mark.parametrize("kind", reference.CACHES)
 @settings(derandomize=True, database=None, deadline=None, max_examples=20)
 @given(st.lists(ROW, min_size=1, max_size=8), st.sampled_from([2, 3, 8]))
-def test_any_mix_of_rows_is_done_once_and_right_within_the_batch_size(rows, batch_size):
+def test_any_mix_of_rows_is_done_once_and_right_within_the_batch_size(kind, rows, batch_size):
     network, model = loaded(batch_size)
     trials = [
         reference.trial(model, range(5, 5 + length), limit, stream=n, steer=steer)
         for n, (length, limit, steer) in enumerate(rows)
     ]
-    with passes(network) as shapes:
+    with reference.using_cache(kind), passes(network) as shapes:
         responses = reference.results(model, trials)
     assert max(count for count, steps in shapes if steps == 1) <= batch_size
     for trial, response in zip(trials, responses, strict=True):
         reference.assert_greedy(network, trial, response)
 
 
+@pytest.mark.usefixtures("each_cache")
 def test_a_wide_batch_with_gaps_is_laid_out_anew_with_every_rows_own_cache():
     network, model = loaded(64)
     trials = [reference.trial(model, [5 + n, 6, 7], 32 if n % 9 == 4 else 40, stream=n) for n in range(30)]
@@ -66,15 +69,17 @@ def test_a_wide_batch_with_gaps_is_laid_out_anew_with_every_rows_own_cache():
         reference.assert_greedy(network, trial, response)
 
 
+@pytest.mark.usefixtures("each_cache")
 @pytest.mark.parametrize(("batch_size", "count", "widest"), [(None, 8, 8), (None, 9, 6), (6, 7, 6)])
 def test_the_last_few_trials_start_with_the_others_unless_the_user_set_a_limit(batch_size, count, widest, monkeypatch):
-    monkeypatch.setattr("voiceswitch.engine.memory._MOST_ROWS", {"cpu": 6})
+    monkeypatch.setattr(hardware, "_CPU_SIZES", hardware.work_sizes("cpu")._replace(rows=6))
     network, model = loaded(batch_size)
     with passes(network) as shapes:
         reference.results(model, [reference.trial(model, [5, 6, 7], 3, stream=n) for n in range(count)])
     assert max(rows for rows, _ in shapes) == widest
 
 
+@pytest.mark.usefixtures("each_cache")
 def test_a_row_that_ends_is_replaced_while_the_others_go_on():
     network, model = loaded(2)
     trials = [reference.trial(model, [5, 6, 7], limit, stream=n) for n, limit in enumerate([30, 3, 3, 3, 3, 3])]
@@ -83,6 +88,7 @@ def test_a_row_that_ends_is_replaced_while_the_others_go_on():
     assert sum(steps == 1 for _, steps in shapes) <= 31  # batch after batch would take 39
 
 
+@pytest.mark.usefixtures("each_cache")
 @pytest.mark.parametrize("batch_size", [4, 64])
 def test_a_prompt_is_read_once_for_all_repetitions_and_arms(batch_size):
     network, model = loaded(batch_size)
@@ -99,6 +105,7 @@ def test_a_prompt_is_read_once_for_all_repetitions_and_arms(batch_size):
 
 
 @pytest.mark.filterwarnings("ignore:.*stock path")
+@pytest.mark.usefixtures("each_cache")
 @pytest.mark.parametrize("family", ["llama", "bloom"])
 def test_running_out_of_memory_halves_the_batch_and_loses_nothing(family):
     network = families.network(family).double()
@@ -153,13 +160,17 @@ def waits_in(work, device):
     return sum("synchronizing" in str(each.message) for each in caught)
 
 
-@pytest.mark.parametrize("device", families.DEVICES)
-def test_the_host_does_not_wait_for_each_row_or_layer(device):
+@pytest.mark.parametrize(
+    ("device", "kind"),
+    [("cpu", "in place"), ("cpu", "fixed shape"), pytest.param("cuda", "fixed shape", marks=families.GPU)],
+)
+def test_the_host_does_not_wait_for_each_row_or_layer(device, kind):
     def waits(rows, layers):
         model = vs.load(tiny.network(num_hidden_layers=layers).to(device), tiny.tokenizer())
         steers = [vs.Steer(reference.direction(n, 0)) for n in range(rows)]
         trials = [reference.trial(model, [5, 6, 7], 10, temperature=0.8, steer=steer) for steer in steers]
-        return waits_in(lambda: reference.results(model, trials), device)
+        with reference.using_cache(kind):
+            return waits_in(lambda: reference.results(model, trials), device)
 
     few = waits(rows=8, layers=2)
     assert 0 < waits(rows=64, layers=16) <= 2 * few  # more rows are more often drawn again

@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, pipeline
 
 import voiceswitch as vs
 from voiceswitch.engine.hooks import find_blocks
+from voiceswitch.engine.norms import typical_norms
 
 PROMPTS = ["What are you?", "Tell me about something you prefer, and why.", "Hi"]
 IDS = torch.tensor([[40, 41, 42, 43, 44]])
@@ -43,10 +44,11 @@ def traces_of(network):
 
 
 @pytest.mark.filterwarnings("ignore:.*stock path")
+@pytest.mark.parametrize("mode", ["add", "relative"])
 @pytest.mark.parametrize("family", ["llama", "gpt2", "qwen3", "gemma2", "bloom"])
-def test_it_gives_the_engines_tokens_under_left_padding_with_and_without_a_cache(family, direction):
+def test_it_gives_the_engines_tokens_under_left_padding_with_and_without_a_cache(family, mode, direction):
     network = endless(family)
-    steer = direction * (1 if family in ("llama", "qwen3") else 3)
+    steer = vs.Steer(direction * (1 if family in ("llama", "qwen3") else 3), mode)
     expected = engines(network, steer)
     assert greedy(network) != expected
     with vs.steering(network, steer):
@@ -65,7 +67,10 @@ def test_a_recurrent_model_gives_the_engines_tokens(direction):
         assert greedy(network, PROMPTS[:1]) == greedy(network, PROMPTS[:1], use_cache=False) == expected
 
 
-@pytest.mark.parametrize("options", [{"positions": "all"}, {"mode": "ablate"}])
+@pytest.mark.parametrize(
+    "options",
+    [{"positions": "all"}, {"mode": "ablate"}, {"mode": "relative"}, {"mode": "relative", "positions": "all"}],
+)
 def test_other_interventions_match_the_engine(direction, options):
     network, steer = endless(), vs.Steer(direction, **options)
     expected = engines(network, steer)
@@ -175,6 +180,15 @@ def test_layers_combine_as_a_sum_or_as_nested_blocks(direction):
             assert greedy(network, use_cache=False) == expected
         alone = greedy(network, use_cache=False)
     assert alone == engines(network, direction)
+
+
+def test_relative_steering_scales_the_shift_by_the_tokens_norm_over_the_typical_one(direction):
+    network = endless()
+    before = network(IDS, output_hidden_states=True).hidden_states[2][0]
+    with vs.steering(network, vs.Steer(direction, "relative", "all")):
+        after = network(IDS, output_hidden_states=True).hidden_states[2][0]
+    scales = before.norm(dim=-1) / typical_norms(network)[1]
+    torch.testing.assert_close(after - before, torch.outer(scales, torch.tensor(direction.vector)), atol=1e-4, rtol=0)
 
 
 def test_strength_0_changes_nothing_and_blocks_are_not_wrapped(direction):

@@ -1,16 +1,11 @@
-"""Our attention function. Everything else in a model is transformers' own."""
+"""Our attention function, which hands each layer to the pass under way. All else in a model is transformers' own."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
-
-from voiceswitch.engine.blocks import Block, Places, sums_rows
 
 NAME = "voiceswitch"
 # Passed along by some architectures, with no bearing on the result.
@@ -28,105 +23,61 @@ class Options(NamedTuple):
     window: int | None
 
 
-@dataclass
-class Prefill:
-    """A pass over prompts, padded on the right, that fills a block.
+class KeyValues(NamedTuple):
+    """Of one layer. Each is (rows, key heads, positions, width)."""
 
-    `past` is a block of one row, with their positions so far. Unless it is the block's stem, each row gets a copy.
-    """
-
-    block: Block
-    past: Block | None = None
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
-        rows, heads, steps, width = query.shape
-        own = key, value
-        if self.past:
-            parts = zip(self.past.layers[layer], own, strict=True)
-            key, value = (torch.cat([first.expand(rows, -1, -1, -1), rest], 2) for first, rest in parts)
-        self.block.layers[layer] = own if self.block.stem else (key, value)
-        if not self.past and options.softcap is None and steps <= (options.window or steps):
-            out = scaled_dot_product_attention(query, key, value, is_causal=True, scale=options.scale, enable_gqa=True)
-            return out.transpose(1, 2)
-        length = key.shape[2]
-        positions = torch.arange(length - steps, length, device=query.device)
-        mask = _mask(positions, length, options.window, query.dtype).repeat(heads // key.shape[1], 1)
-        out = _attend(query.reshape(rows, key.shape[1], -1, width), key, value, mask, options)
-        return out.reshape(rows, heads, steps, -1).transpose(1, 2)
+    keys: Tensor
+    values: Tensor
 
 
-class Step:
-    """A pass over one token of each row. The rows are the blocks' rows, in order."""
+class Pass(Protocol):
+    """One forward pass of the fast path. It knows where earlier keys and values are, and keeps the new ones."""
 
-    def __init__(self, blocks: Sequence[Block], positions: Sequence[Sequence[int]]) -> None:
-        self._blocks, self._positions = blocks, positions
-        self._sizes = [len(group) for group in positions]
-        self._shared: dict[tuple[Any, ...], list[tuple[Places, Tensor]]] = {}
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
-        rows, heads, _, width = query.shape
-        # Heads that share a key head act as its query rows, so that its cache is fetched once.
-        parts = (query.reshape(rows, key.shape[1], -1, width), key, value)
-        outs = []
-        for block, (places, mask), grouped, new_key, new_value in zip(
-            self._blocks,
-            self._places_and_masks(key, options.window),
-            *([part] if len(self._sizes) == 1 else part.split_with_sizes(self._sizes) for part in parts),
-            strict=True,
-        ):
-            keys, values = block.write(layer, places, new_key, new_value)
-            if not sums_rows(keys.device):
-                outs.append(_attend(grouped, keys, values, mask, options))
-                continue
-            scores = block.weighted_sums(grouped, keys.mT)[..., : mask.shape[-1] - block.start]
-            if block.stem:
-                weights, from_stem = _weights_after(block.stem.layers[layer], grouped, scores, mask, options)
-                outs.append(block.weighted_sums(weights, values).add_(from_stem))
-            else:
-                outs.append(block.weighted_sums(_weights(scores, mask, options), values))
-        return (outs[0] if len(outs) == 1 else torch.cat(outs)).reshape(rows, 1, heads, -1)
-
-    def _places_and_masks(self, key: Tensor, window: int | None) -> list[tuple[Places, Tensor]]:
-        """Where each block's new keys go, and what its rows may see: made once for all layers that are alike."""
-        kind = key.device, key.dtype, key.shape, window
-        if kind not in self._shared:
-            self._shared[kind] = []
-            for block, group in zip(self._blocks, self._positions, strict=True):
-                positions = torch.tensor(group).to(key.device, non_blocking=True)
-                seen = block.start + block.length
-                if sums_rows(key.device):  # leave out the room that is still empty, but for what fills a vector
-                    seen = min(seen, max(group) // 8 * 8 + 8)
-                mask = _mask(positions, seen, window, key.dtype)[:, None, None]
-                self._shared[kind].append((block.places(positions, key), mask))
-        return self._shared[kind]
+    def attend(self, layer: int, query: Tensor, new: KeyValues, options: Options) -> Tensor:
+        """From a query of (rows, heads, positions, width), the output as (rows, positions, heads, width)."""
 
 
-def _mask(positions: Tensor, length: int, window: int | None, dtype: torch.dtype) -> Tensor:
+def forward(network: Any, ids: Tensor, positions: Tensor, current: Pass, last: int = 1) -> Tensor:
+    """Run the model with `current` as its attention, and give the logits of the `last` positions."""
+    config = network.config.get_text_config()
+    stock = config._attn_implementation
+    config._attn_implementation = NAME
+    try:
+        output = network(ids, position_ids=positions, use_cache=False, logits_to_keep=last, voiceswitch_pass=current)
+    finally:
+        config._attn_implementation = stock
+    return output.logits[:, -last:]
+
+
+def by_key_head(query: Tensor, key_heads: int) -> Tensor:
+    """Make the heads that share a key head its query rows, so that its cache is fetched once for them all."""
+    rows, _, _, width = query.shape
+    return query.reshape(rows, key_heads, -1, width)
+
+
+def causal_mask(positions: Tensor, length: int, window: int | None, dtype: torch.dtype) -> Tensor:
+    """What to add to the scores of a query at each of `positions`: 0 where it may look, and else minus infinity."""
     behind = positions[:, None] - torch.arange(length, device=positions.device)
-    hidden = (behind < 0) | (behind >= (window or length))
-    return torch.zeros(hidden.shape, dtype=dtype, device=positions.device).masked_fill_(hidden, -torch.inf)
+    hidden = behind < 0
+    if window:
+        hidden |= behind >= window
+    mask = torch.zeros(hidden.shape, dtype=dtype, device=positions.device)
+    return mask.masked_fill_(hidden, -torch.inf)
 
 
-def _attend(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, options: Options) -> Tensor:
+def masked_attention(query: Tensor, seen: KeyValues, mask: Tensor, options: Options) -> Tensor:
+    """Attention by PyTorch's fused kernel, unless the scores have a soft cap, which that lacks."""
     if options.softcap is None:
-        return scaled_dot_product_attention(query, keys, values, attn_mask=mask, scale=options.scale)
-    return _weights(query @ keys.mT, mask, options) @ values
+        return scaled_dot_product_attention(query, seen.keys, seen.values, attn_mask=mask, scale=options.scale)
+    return attention_weights(query @ seen.keys.mT, mask, options) @ seen.values
 
 
-def _weights(scores: Tensor, mask: Tensor, options: Options) -> Tensor:
+def attention_weights(scores: Tensor, mask: Tensor, options: Options) -> Tensor:
+    """Scale, cap and mask raw scores, which may be overwritten, and take their softmax."""
     if options.softcap is None:
         return torch.add(mask, scores, alpha=options.scale).softmax(-1)
-    return scores.mul_(options.scale / options.softcap).tanh_().mul_(options.softcap).add_(mask).softmax(-1)
-
-
-def _weights_after(
-    stem: tuple[Tensor, ...], query: Tensor, scores: Tensor, mask: Tensor, options: Options
-) -> tuple[Tensor, Tensor]:
-    """The weights of the rows' own positions, and what the stem adds to the output. It is read once for all rows."""
-    keys, values = (cache[0] for cache in stem)
-    weights = _weights(torch.cat([torch.einsum("rhqw,hpw->rhqp", query, keys), scores], -1), mask, options)
-    on_stem, own = weights.split_with_sizes([keys.shape[1], scores.shape[-1]], -1)
-    return own, torch.einsum("rhqp,hpw->rhqw", on_stem, values)
+    capped = scores.mul_(options.scale / options.softcap).tanh_().mul_(options.softcap)
+    return capped.add_(mask).softmax(-1)
 
 
 def _attention(
@@ -136,7 +87,7 @@ def _attention(
     value: Tensor,
     attention_mask: Tensor | None,
     *,
-    voiceswitch_pass: Prefill | Step | None = None,
+    voiceswitch_pass: Pass | None = None,
     scaling: float | None = None,
     softcap: float | None = None,
     sliding_window: int | None = None,
@@ -148,8 +99,10 @@ def _attention(
         raise Unsupported(f"its attention takes {', '.join(unknown) or 'arguments'} that the fast path lacks")
     if query.shape[2] > 1 and sliding_window != _declared_window(module):
         raise Unsupported("its sliding window is not handed to the attention function")
-    options = Options(query.shape[-1] ** -0.5 if scaling is None else scaling, softcap, sliding_window)
-    return voiceswitch_pass.attend(module.layer_idx, query, key, value, options), None
+    if scaling is None:
+        scaling = query.shape[-1] ** -0.5
+    options = Options(scaling, softcap, sliding_window)
+    return voiceswitch_pass.attend(module.layer_idx, query, KeyValues(key, value), options), None
 
 
 def _declared_window(module: Any) -> int | None:
@@ -161,13 +114,3 @@ def _declared_window(module: Any) -> int | None:
 
 
 AttentionInterface.register(NAME, _attention)
-
-
-@contextmanager
-def own_attention(network: Any) -> Iterator[None]:
-    config = network.config.get_text_config()
-    stock, config._attn_implementation = config._attn_implementation, NAME
-    try:
-        yield
-    finally:
-        config._attn_implementation = stock

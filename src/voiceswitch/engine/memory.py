@@ -9,43 +9,41 @@ from transformers import AutoModelForCausalLM
 
 from voiceswitch.engine.hooks import find_blocks
 from voiceswitch.engine.scheduler import ROOM, Capacity
-from voiceswitch.models.hardware import SPREAD, free_memory
+from voiceswitch.models.hardware import devices_named, free_memory, work_sizes
 from voiceswitch.models.loading import quiet
 
-# Wider batches than these gain little, and cost memory.
-_MOST_ROWS = {"cpu": 384}
-_MOST_ROWS_ELSEWHERE = 1024
 _CACHE_SHARE = 0.5  # of free memory; the rest is for padding, logits and other programs
+_LOGITS_SHARE = 0.2
 _BYTES_PER_LOGIT = 16  # the sampler's copies of one
 
 
-def most_rows(device_type: str) -> int:
-    return _MOST_ROWS.get(device_type, _MOST_ROWS_ELSEWHERE)
-
-
 def cache_bytes(config: Any, dtype: torch.dtype) -> int:
-    """For one position of one row, in all layers."""
+    """The size of one position of one row: its keys and values in all layers."""
     text = config.get_text_config()
     heads = getattr(text, "num_attention_heads", None) or 1
+    key_heads = getattr(text, "num_key_value_heads", None) or heads
     width = getattr(text, "head_dim", None) or text.hidden_size // heads
-    return 2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * width * dtype.itemsize
+    return 2 * text.num_hidden_layers * key_heads * width * dtype.itemsize
 
 
 def capacity_for(config: Any, dtype: torch.dtype, room: Mapping[torch.device, float], rows: int | None) -> Capacity:
     """`room` is each device's free memory, divided by its share of the layers. `rows` is the user's limit."""
     device, free = min(room.items(), key=lambda item: item[1])
-    by_logits = int(free * 0.2 / (_BYTES_PER_LOGIT * config.get_text_config().vocab_size))
     positions = int(free * _CACHE_SHARE / cache_bytes(config, dtype))
     if rows:
         return Capacity(rows, positions)
-    rows = min(by_logits, most_rows(device.type))
-    return Capacity(max(1, rows), positions, min(by_logits - rows, rows // 3))
+    logit_bytes = _BYTES_PER_LOGIT * config.get_text_config().vocab_size
+    rows_by_logits = int(free * _LOGITS_SHARE / logit_bytes)
+    rows = min(rows_by_logits, work_sizes(device.type).rows)
+    spare_rows = min(rows_by_logits - rows, rows // 3)
+    return Capacity(max(1, rows), positions, spare_rows)
 
 
 def capacity_now(network: Any, rows: int | None) -> Capacity:
+    """What fits beside a loaded model, in the memory that is free at this moment."""
     blocks = find_blocks(network)
-    homes = Counter(next(block.parameters()).device for block in blocks)
-    room = {device: free_memory(device) * len(blocks) / count for device, count in homes.items()}
+    blocks_on = Counter(next(block.parameters()).device for block in blocks)
+    room = {device: free_memory(device) * len(blocks) / count for device, count in blocks_on.items()}
     return capacity_for(network.config, network.dtype, room, rows)
 
 
@@ -62,10 +60,14 @@ def estimate(config: Any, dtype: str, device: str, tokens: int, rows: int | None
     """What a model would take here with rows of `tokens`, from its configuration alone."""
     with torch.device("meta"), quiet():
         parameters = AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code).num_parameters()
-    used, saved = getattr(torch, dtype), getattr(config, "dtype", None) or torch.float32
-    names = [f"cuda:{n}" for n in range(torch.cuda.device_count())] or ["cpu"] if device == SPREAD else [device]
-    weights, positions = parameters * used.itemsize, tokens + ROOM
-    room = sum(free_memory(torch.device(name)) for name in names) - weights
-    capacity = capacity_for(config, used, {torch.device(names[0]): max(0, room)}, rows)
-    rows = min(capacity.rows + capacity.spare_rows, capacity.positions // positions)
-    return Needs(parameters * saved.itemsize, weights, rows, weights + rows * positions * cache_bytes(config, used))
+    used_dtype = getattr(torch, dtype)
+    saved_dtype = getattr(config, "dtype", None) or torch.float32
+    weights = parameters * used_dtype.itemsize
+
+    devices = devices_named(device)
+    room = max(0, sum(map(free_memory, devices)) - weights)
+    capacity = capacity_for(config, used_dtype, {devices[0]: room}, rows)
+    row_positions = tokens + ROOM
+    rows = min(capacity.most_rows, capacity.positions // row_positions)
+    cache = rows * row_positions * cache_bytes(config, used_dtype)
+    return Needs(files=parameters * saved_dtype.itemsize, weights=weights, rows=rows, total=weights + cache)

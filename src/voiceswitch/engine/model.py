@@ -85,13 +85,15 @@ class Model:
             raise VoiceswitchError("reps must be a whole number from 1.")
         sampling = Sampling.checked(max_tokens, temperature, top_p)
         intervention = None if steer is None else self._intervention(checked_steer(steer, self._info))
-        trials, repeats = [], dict[str, int]()
+        trials = []
+        repeats: dict[str, int] = {}
         for prompt in _prompts(prompts):
             rendered = self._render(prompt, format, system, max_tokens)
             first = repeats.get(prompt.id, 0)  # a prompt that is given twice gets fresh repetitions
             repeats[prompt.id] = first + reps
-            streams = (stream_of(seed, prompt.id, rep, "measure") for rep in range(first, first + reps))
-            trials += [Trial(self._info, rendered, sampling, stream, intervention) for stream in streams]
+            for rep in range(first, first + reps):
+                stream = stream_of(seed, prompt.id, rep, "measure")
+                trials.append(Trial(self._info, rendered, sampling, stream, intervention))
         found: dict[str, Any] = {}
         self._runner.sample(trials, lambda done, _: found.update(done))
         return [found[trial.key] for trial in trials]
@@ -137,14 +139,19 @@ class Model:
         def read(row: Row, activation: np.ndarray) -> None:
             nonlocal shown
             text = self._runner.tokens.answer(rendered.ids, row.tokens).rstrip("\ufffd")  # half a character waits
-            score = float(calibrated(activation @ watched.vector / (watched.norm or 1), watched)) if watched else None
+            score = None
+            if watched:
+                projection = activation @ watched.vector / (watched.norm or 1)
+                score = float(calibrated(projection, watched))
             show(text[shown:], score)
             shown = max(shown, len(text))
 
-        found: list[Any] = []
-        trial = Trial(self._info, rendered, sampling, stream, self._intervention(steer) if steer else None)
-        self._runner.sample([trial], lambda done, _: found.extend(done), (watched.layer if watched else 0, read))
-        return found[0][1]
+        intervention = self._intervention(steer) if steer else None
+        trial = Trial(self._info, rendered, sampling, stream, intervention)
+        layer = watched.layer if watched else 0
+        found: dict[str, Any] = {}
+        self._runner.sample([trial], lambda done, _: found.update(done), watch=(layer, read))
+        return found[trial.key]
 
     def _intervention(self, steer: Steer) -> Intervention:
         return intervention_of(steer, lambda: typical_norms(self._runner.network))
@@ -167,7 +174,9 @@ class Model:
 
 def _prompts(given: PromptLike | Iterable[PromptLike]) -> list[Prompt]:
     """One prompt or many: a list of messages is one conversation."""
-    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        return [Prompt.of(cast(PromptLike, given))]
+    listed = list(given)
     if listed and all(isinstance(item, Mapping) for item in listed):
         return [Prompt.of(cast(PromptLike, listed))]
     return [Prompt.of(cast(PromptLike, item)) for item in listed]

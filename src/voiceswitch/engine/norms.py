@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voiceswitch.engine.hooks import evaluating, find_blocks, hooked, precise
+from voiceswitch.engine.hooks import Site, evaluating, find_blocks, hooked, input_device, precise
 
 _ROWS, _TOKENS = 4, 32
 _SKIPPED = 4  # the first positions draw attention to themselves with norms that no response has
@@ -27,15 +27,17 @@ def typical_norms(network: Any) -> np.ndarray:
 
 
 def _measure(network: Any) -> np.ndarray:
-    blocks = find_blocks(network)
-    medians = np.empty(len(blocks), np.float32)
+    layers = len(find_blocks(network))
+    medians = np.empty(layers, np.float32)
 
-    def note(layer: int, hidden: Tensor) -> Tensor:
-        medians[layer] = float(precise(hidden[:, _SKIPPED:]).norm(dim=-1).median())
+    def note(site: Site, hidden: Tensor) -> Tensor:
+        norms = precise(hidden[:, _SKIPPED:]).norm(dim=-1)
+        medians[site.layer] = float(norms.median())
         return hidden
 
     vocabulary = network.config.get_text_config().vocab_size
     ids = torch.arange(1, _ROWS * _TOKENS + 1).view(_ROWS, _TOKENS) * _STRIDE % vocabulary
-    with evaluating(network), hooked(blocks, range(len(blocks)), note):
-        network(ids.to(network.get_input_embeddings().weight.device), use_cache=False)
+    # The caller may be inside `voiceswitch.steering`, which must not show in what is kept for good.
+    with evaluating(network), hooked(network, map(Site, range(layers)), note, alone=True):
+        network(ids.to(input_device(network)), use_cache=False)
     return medians

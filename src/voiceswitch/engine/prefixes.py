@@ -1,58 +1,66 @@
-"""Which openings are worth holding once. A stem is a run of first tokens, such as a system prompt, that rows share."""
+"""Which prompts start alike. A shared prefix is a run of first tokens, such as a system prompt, that several have."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, takewhile
+from collections.abc import Callable, Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 from voiceswitch.core.job import Trial
 
+_MOST_FORKS = 50  # followed one below the other; conversations that extend each other can fork without end
+
 
 class Prefix(NamedTuple):
-    """Equal prefixes have equal caches."""
+    """Equal prefixes have equal caches. In sorted order, those that start alike are neighbours."""
 
+    steer: str  # the key of an intervention that touches these tokens, if any
     ids: tuple[int, ...]
-    steer: str  # the key of an intervention that touches them, if any
 
 
-NO_STEM = Prefix((), "")
-# What a stem costs at each step, in positions read: for its group of rows, and for each row.
-_COST, _COST_PER_ROW = 3000, 40
-_MOST_FORKS = 50  # followed one below the other; conversations that extend each other can fork without end
+NO_PREFIX = Prefix("", ())
+Gain = Callable[[int, list[Prefix]], float]  # what it is worth that these prefixes share so many first tokens
 
 
 def prefix_of(trial: Trial) -> Prefix:
     """All but the last prompt token, which is fed like a sampled one and steered like one."""
     if trial.intervention and trial.intervention.positions == "all":
-        return Prefix(trial.prompt.ids[:-1], trial.intervention.key)
-    return Prefix(trial.prompt.ids[:-1], "")
+        return Prefix(trial.intervention.key, trial.prompt.ids[:-1])
+    return Prefix("", trial.prompt.ids[:-1])
 
 
-def shared_start(prefixes: Sequence[Prefix]) -> Prefix:
-    first, last = min(prefixes), max(prefixes)  # what these two share, all do
-    if any(prefix.steer != first.steer for prefix in prefixes):
-        return NO_STEM
-    depth = sum(1 for _ in takewhile(lambda ids: ids[0] == ids[1], zip(first.ids, last.ids, strict=False)))
-    return Prefix(first.ids[:depth], first.steer)
+def choose_shared(prefixes: Iterable[Prefix], gain: Gain) -> dict[Prefix, Prefix]:
+    """Choose the shared prefixes with the most gain in all, and give each under the prefixes that start with it."""
+    chosen: dict[Prefix, Prefix] = {}
+    for _, alike in groupby(sorted(prefixes), key=lambda prefix: prefix.steer):
+        chosen |= _best_choice(list(alike), gain, forks=0).shared
+    return chosen
 
 
-def choose_stems(trials: Iterable[Trial], batch_rows: int) -> dict[Prefix, Prefix]:
-    """The stems that spare the most reading, by the prefixes that start with them."""
-    rows = Counter(map(prefix_of, trials))
-
-    def best(prefixes: list[Prefix], forks: int) -> tuple[float, dict[Prefix, Prefix]]:
-        stem, count = shared_start(prefixes), sum(rows[prefix] for prefix in prefixes)
-        depth = len(stem.ids)
-        spared = count * (depth - _COST_PER_ROW) - (_COST + depth) * max(1, count / batch_rows)
-        below = [best(branch, forks + 1) for branch in _branches(prefixes, depth) if forks < _MOST_FORKS]
-        if spared > (spared_below := sum(gain for gain, _ in below)):
-            return spared, dict.fromkeys(prefixes, stem)
-        return spared_below, dict(item for _, stems in below for item in stems.items())
-
-    by_steer = groupby(sorted(rows, key=lambda prefix: (prefix.steer, prefix.ids)), key=lambda prefix: prefix.steer)
-    return {prefix: stem for _, alike in by_steer for prefix, stem in best(list(alike), 0)[1].items()}
+class _Choice(NamedTuple):
+    gain: float
+    shared: dict[Prefix, Prefix]
 
 
-def _branches(prefixes: list[Prefix], depth: int) -> Iterator[list[Prefix]]:
-    if len(prefixes) > 1:
-        yield from (list(branch) for _, branch in groupby(prefixes, key=lambda prefix: prefix.ids[depth : depth + 1]))
+def _best_choice(prefixes: list[Prefix], gain: Gain, forks: int) -> _Choice:
+    """Share what all these sorted prefixes have in common, or something longer within each branch, or nothing."""
+    common = _common_start(prefixes[0], prefixes[-1])  # what these two share, all between them do
+    length = len(common.ids)
+    gain_below = 0.0
+    shared_below: dict[Prefix, Prefix] = {}
+    if len(prefixes) > 1 and forks < _MOST_FORKS:
+        for _, branch in groupby(prefixes, key=lambda prefix: prefix.ids[length : length + 1]):
+            choice = _best_choice(list(branch), gain, forks + 1)
+            gain_below += choice.gain
+            shared_below |= choice.shared
+    gain_here = gain(length, prefixes)
+    if gain_here > gain_below:
+        return _Choice(gain_here, dict.fromkeys(prefixes, common))
+    return _Choice(gain_below, shared_below)
+
+
+def _common_start(first: Prefix, second: Prefix) -> Prefix:
+    length = 0
+    for one, other in zip(first.ids, second.ids, strict=False):
+        if one != other:
+            break
+        length += 1
+    return Prefix(first.steer, first.ids[:length])

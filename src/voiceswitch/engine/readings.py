@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from voiceswitch.core.job import Arrays, Reading
-from voiceswitch.engine.hooks import Edits, find_blocks, hooked, precise, steered_layers
+from voiceswitch.engine.hooks import Edits, Site, hooked, input_device, precise
 from voiceswitch.engine.norms import typical_norms
 from voiceswitch.models.tokens import Tokens
 
@@ -20,16 +20,24 @@ class _Enough(Exception):
     """The deepest layer that is wanted has been read."""
 
 
+class _Text(NamedTuple):
+    prompt: tuple[int, ...]
+    response: tuple[int, ...]
+
+
 def batches(readings: Sequence[Reading], tokens: int) -> Iterator[list[Reading]]:
     """Readings of one kind and of similar length, up to `tokens` with their padding."""
 
-    def size(reading: Reading) -> int:
+    def kind(reading: Reading) -> tuple[str, tuple[int, ...]]:
+        return reading.keep, _layers(reading)
+
+    def length(reading: Reading) -> int:
         return len(reading.prompt) + len(reading.response)
 
     batch: list[Reading] = []
-    for reading in sorted(readings, key=lambda r: (r.keep, _layers(r), size(r), r.prompt, r.response)):
-        alike = batch and (batch[0].keep, _layers(batch[0])) == (reading.keep, _layers(reading))
-        if batch and not (alike and (len(batch) + 1) * size(reading) <= tokens):
+    for reading in sorted(readings, key=lambda each: (kind(each), length(each), each.prompt, each.response)):
+        too_large = (len(batch) + 1) * length(reading) > tokens
+        if batch and (too_large or kind(reading) != kind(batch[0])):
             yield batch
             batch = []
         batch.append(reading)
@@ -37,25 +45,29 @@ def batches(readings: Sequence[Reading], tokens: int) -> Iterator[list[Reading]]
         yield batch
 
 
+def read(network: Any, tokens: Tokens, batch: list[Reading]) -> list[Arrays]:
+    """Do one of `batches`, and give each reading's arrays."""
+    keep = batch[0].keep
+    if keep == "norms":
+        return [{"norm": typical_norms(network)} for _ in batch]
+    if keep == "divergence":
+        return _divergences(network, batch)
+    if keep == "shift":
+        return _shifts(network, batch)
+    found = _activations(network, _texts(batch), _layers(batch[0]))
+    return [_reduce(reading, activations, tokens) for reading, activations in zip(batch, found, strict=True)]
+
+
 def _layers(reading: Reading) -> tuple[int, ...]:
     return tuple(reading.direction.vectors) if reading.direction else reading.layers
 
 
-def read(network: Any, tokens: Tokens, batch: list[Reading]) -> list[Arrays]:
-    if batch[0].keep == "norms":
-        return [{"norm": typical_norms(network)} for _ in batch]
-    if batch[0].keep == "divergence":
-        return _divergences(network, batch)
-    layers = _layers(batch[0])
-    found = _activations(network, [(reading.prompt, reading.response) for reading in batch], layers)
-    if batch[0].keep == "shift":
-        others = _activations(network, [(reading.other, reading.response) for reading in batch], layers)
-        shifts = [after - before for after, before in zip(found, others, strict=True)]
-        return [_arrays(mean=shift.mean(1), square=shift.square().sum(-1).mean(1)) for shift in shifts]
-    return [_reduce(reading, activations, tokens) for reading, activations in zip(batch, found, strict=True)]
+def _texts(batch: list[Reading]) -> list[_Text]:
+    return [_Text(reading.prompt, reading.response) for reading in batch]
 
 
 def _reduce(reading: Reading, activations: Tensor, tokens: Tokens) -> Arrays:
+    """What a reading keeps of its response's activations, which are (layers, tokens, width)."""
     if reading.direction:
         vectors = torch.from_numpy(np.stack(list(reading.direction.vectors.values()))).to(activations)
         projection = torch.einsum("ltw,lw->t", activations, vectors) / (reading.direction.norm or 1)
@@ -64,69 +76,88 @@ def _reduce(reading: Reading, activations: Tensor, tokens: Tokens) -> Arrays:
     if reading.span:
         first, last = reading.span
         places = tokens.offsets(reading.prompt, reading.response)
-        if inside := [n for n, (start, end) in enumerate(places) if start < last and end > first]:
+        inside = [token for token, (start, end) in enumerate(places) if start < last and end > first]
+        if inside:
             activations = activations[:, inside]
     if reading.keep == "means":
         return _arrays(mean=activations.mean(1), norm=activations.norm(dim=-1).mean(1))
     count = activations.shape[1]
-    return _arrays(tokens=activations[0, sorted({int((n + 0.5) * count / TOKENS_KEPT) for n in range(TOKENS_KEPT)})])
+    evenly_spaced = {int((part + 0.5) * count / TOKENS_KEPT) for part in range(TOKENS_KEPT)}
+    return _arrays(tokens=activations[0, sorted(evenly_spaced)])
+
+
+def _shifts(network: Any, batch: list[Reading]) -> list[Arrays]:
+    """How each response's activations move when its own prompt takes the place of the other."""
+    layers = _layers(batch[0])
+    under_own = _activations(network, _texts(batch), layers)
+    under_other = _activations(network, [_Text(reading.other, reading.response) for reading in batch], layers)
+    results = []
+    for own, other in zip(under_own, under_other, strict=True):
+        shift = own - other
+        results.append(_arrays(mean=shift.mean(1), square=shift.square().sum(-1).mean(1)))
+    return results
+
+
+def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
+    """How far each intervention moves the next-token distributions. Each reference is read once for the batch."""
+    references = [_Text(reading.other or reading.prompt, reading.response) for reading in batch]
+    distinct = list(dict.fromkeys(references))
+    unsteered = dict(zip(distinct, _response_logits(network, distinct), strict=True))
+
+    edits = Edits([reading.intervention for reading in batch])
+    first_producing = torch.tensor([len(reading.prompt) - 1 for reading in batch])
+
+    def hook(site: Site, output: Tensor) -> Tensor:
+        producing = torch.arange(output.shape[1]) >= first_producing[:, None]
+        return edits.apply(site, output, producing)
+
+    with hooked(network, edits.sites, hook):
+        steered = _response_logits(network, _texts(batch))
+    results = []
+    for reference, logits in zip(references, steered, strict=True):
+        before = precise(unsteered[reference]).log_softmax(-1)
+        after = precise(logits).log_softmax(-1)
+        by_token = (before.exp() * (before - after)).sum(-1)
+        results.append(_arrays(kl=by_token.mean(0, keepdim=True)))
+    return results
+
+
+def _activations(network: Any, texts: list[_Text], layers: tuple[int, ...]) -> list[Tensor]:
+    """For each text, its response's activations as (layers, tokens, width)."""
+    seen: dict[int, Tensor] = {}
+
+    def hook(site: Site, hidden: Tensor) -> Tensor:
+        seen[site.layer] = hidden
+        if site.layer == max(layers):
+            raise _Enough
+        return hidden
+
+    with hooked(network, map(Site, layers), hook), suppress(_Enough):
+        network(_padded(network, texts), use_cache=False)
+    device = seen[layers[0]].device
+    stacked = torch.stack([seen[layer].to(device) for layer in layers], dim=1)
+    results = []
+    for row, (prompt, response) in zip(stacked, texts, strict=True):
+        results.append(precise(row[:, len(prompt) : len(prompt) + len(response)]))
+    return results
+
+
+def _response_logits(network: Any, texts: list[_Text]) -> list[Tensor]:
+    """For each text, the logits that produce its response's tokens."""
+    logits = network(_padded(network, texts), use_cache=False).logits
+    results = []
+    for row, (prompt, response) in zip(logits, texts, strict=True):
+        first = len(prompt) - 1
+        results.append(row[first : first + len(response)])
+    return results
+
+
+def _padded(network: Any, texts: list[_Text]) -> Tensor:
+    """The texts' ids, padded on the right, where a causal model's real tokens never see it."""
+    rows = [prompt + response for prompt, response in texts]
+    length = max(map(len, rows))
+    return torch.tensor([row + (0,) * (length - len(row)) for row in rows], device=input_device(network))
 
 
 def _arrays(**tensors: Tensor) -> Arrays:
     return {name: np.ascontiguousarray(tensor.float().cpu().numpy()) for name, tensor in tensors.items()}
-
-
-def _padded(network: Any, rows: Sequence[Sequence[int]]) -> Tensor:
-    """On the right, where a causal model's real tokens never see it."""
-    length = max(map(len, rows))
-    device = network.get_input_embeddings().weight.device
-    return torch.tensor([[*row, *[0] * (length - len(row))] for row in rows], device=device)
-
-
-def _activations(
-    network: Any, texts: list[tuple[tuple[int, ...], tuple[int, ...]]], layers: tuple[int, ...]
-) -> list[Tensor]:
-    """For each (prompt, response), its response's activations as (layers, tokens, width)."""
-    seen: dict[int, Tensor] = {}
-
-    def tap(layer: int, hidden: Tensor) -> Tensor:
-        seen[layer] = hidden
-        if layer == max(layers):
-            raise _Enough
-        return hidden
-
-    with hooked(find_blocks(network), layers, tap), suppress(_Enough):
-        network(_padded(network, [prompt + response for prompt, response in texts]), use_cache=False)
-    stacked = torch.stack([seen[layer].to(seen[layers[0]].device) for layer in layers], dim=1)
-    return [
-        precise(row[:, len(prompt) : len(prompt) + len(response)])
-        for row, (prompt, response) in zip(stacked, texts, strict=True)
-    ]
-
-
-def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
-    """Each reference is read once, however many interventions it is compared with."""
-
-    def next_token_logits(texts: list[tuple[tuple[int, ...], tuple[int, ...]]]) -> list[Tensor]:
-        logits = network(_padded(network, [prompt + response for prompt, response in texts]), use_cache=False).logits
-        return [row[len(prompt) - 1 :][: len(response)] for row, (prompt, response) in zip(logits, texts, strict=True)]
-
-    wanted = [(reading.other or reading.prompt, reading.response) for reading in batch]
-    distinct = list(dict.fromkeys(wanted))
-    references = dict(zip(distinct, next_token_logits(distinct), strict=True))
-    steers, starts = (
-        [reading.intervention for reading in batch],
-        torch.tensor([len(reading.prompt) - 1 for reading in batch]),
-    )
-    edits = Edits(steers)
-
-    def tap(layer: int, hidden: Tensor) -> Tensor:
-        return edits.apply(layer, hidden, torch.arange(hidden.shape[1]) >= starts[:, None])
-
-    with hooked(find_blocks(network), steered_layers(steers), tap):
-        changed = next_token_logits([(reading.prompt, reading.response) for reading in batch])
-    results = []
-    for text, logits in zip(wanted, changed, strict=True):
-        before, after = (precise(both).log_softmax(-1) for both in (references[text], logits))
-        results.append(_arrays(kl=(before.exp() * (before - after)).sum(-1).mean(0, keepdim=True)))
-    return results

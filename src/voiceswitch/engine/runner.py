@@ -1,13 +1,12 @@
 """A loaded model that does jobs."""
 
-import gc
 import warnings
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.job import Deliver, Job, Reading, Response, Trial
@@ -15,28 +14,36 @@ from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine import readings
 from voiceswitch.engine.batch import Listener
 from voiceswitch.engine.fast_path import sample_fast
-from voiceswitch.engine.hooks import evaluating, find_blocks, hooked
+from voiceswitch.engine.hooks import evaluating
 from voiceswitch.engine.memory import capacity_now
 from voiceswitch.engine.packing import can_pack, pack
-from voiceswitch.engine.parity import SAMPLE_TEXT, objection, steady_length, stock_logits
-from voiceswitch.engine.scheduler import Row
+from voiceswitch.engine.parity import ParityCheck, steady_length
+from voiceswitch.engine.scheduler import Row, full_length
 from voiceswitch.engine.stock_path import sample_stock
-from voiceswitch.models.hardware import SPREAD, is_out_of_memory
+from voiceswitch.models.hardware import SPREAD, is_out_of_memory, release_memory, work_sizes
 from voiceswitch.models.hub import Source
 from voiceswitch.models.loading import describe, load_network, load_tokens
 from voiceswitch.models.tokens import Tokens
 
-_READING_TOKENS, _READING_TOKENS_ON_GPU = 1024, 8192  # in one pass; a pass that runs out of memory is halved
+
+class _Way(NamedTuple):
+    """What trials must have in common to share a batch."""
+
+    fast: bool
+    temperature: float
+    top_p: float
 
 
 class Runner:
+    """`objection` says why the model takes the stock path, and is None on the fast path."""
+
     def __init__(self, network: Any, tokens: Tokens, info: ModelInfo, *, rows: int | None = None) -> None:
-        self.network, self.tokens, self.info, self._rows = network, tokens, info, rows
-        self._sample_ids = (tokens.tokenizer.encode(SAMPLE_TEXT) * 4)[:16]
-        # The tap refuses a residual stream of another shape now, not in the middle of a study.
-        with evaluating(self.network), hooked(find_blocks(network), [0], lambda _, hidden: hidden):
-            self._expected = stock_logits(network, self._sample_ids)
-        self.objection = self._objection()
+        self.network = network
+        self.tokens = tokens
+        self.info = info
+        self._rows = rows
+        self._parity = ParityCheck(network, tokens.tokenizer, info)
+        self.objection = self._parity.objection(network)
         if self.objection:
             warnings.warn(
                 f"{info.name} takes the stock path, which is slower, because {self.objection}.",
@@ -48,14 +55,16 @@ class Runner:
     def load(
         cls, source: Source, dtype: str, device: str, *, rows: int | None = None, trust_remote_code: bool = False
     ) -> "Runner":
+        """Load a model's files, and pack its layers where that is quicker."""
         tokens = load_tokens(source, trust_remote_code)
         try:
             network = load_network(source, dtype, device, trust_remote_code)
-            runner = cls(network, tokens, describe(network.config, source.name, source.commit, dtype), rows=rows)
+            info = describe(network.config, source.name, source.commit, dtype, source.aliases)
+            runner = cls(network, tokens, info, rows=rows)
             if not runner.objection and can_pack(network):
                 pack(network)
-                if runner._objection():  # its code reads the weights of its linear layers itself
-                    runner.network = network = None
+                if runner._parity.objection(network):  # its code reads the weights of its linear layers itself
+                    runner.network = network = None  # so that two copies are never in memory
                     runner.network = load_network(source, dtype, device, trust_remote_code)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
@@ -71,7 +80,7 @@ class Runner:
         self.sample([job for job in jobs if isinstance(job, Trial)], deliver)
 
     def read(self, jobs: Sequence[Reading], deliver: Deliver) -> None:
-        size = _READING_TOKENS if self.network.device.type == "cpu" else _READING_TOKENS_ON_GPU
+        size = work_sizes(self.network.device.type).reading_tokens
         # Rescaled positions would make a reading depend on its neighbours' length.
         size = int(min(size, steady_length(self.network)))
         waiting = deque(readings.batches(jobs, size))
@@ -82,7 +91,8 @@ class Runner:
                     results = readings.read(self.network, self.tokens, batch)
                 except (RuntimeError, MemoryError) as error:
                     self._require_retry(error, len(batch))
-                    waiting.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
+                    half = len(batch) // 2
+                    waiting.extendleft([batch[half:], batch[:half]])
                 else:
                     deliver([(reading.key, arrays) for reading, arrays in zip(batch, results, strict=True)], 0)
 
@@ -102,21 +112,24 @@ class Runner:
 
         layer, read = watch or (self.info.middle_layer, None)
         listener = Listener(layer, self.tokens.decode, stepped, read)
-        capacity, steady = capacity_now(self.network, self._rows), steady_length(self.network)
+        capacity = capacity_now(self.network, self._rows)
+        steady = steady_length(self.network)
 
-        def way(trial: Trial) -> tuple[bool, float, float]:
-            fast = not self.objection and len(trial.prompt.ids) + trial.sampling.max_tokens <= steady
-            return fast, trial.sampling.temperature, trial.sampling.top_p
+        def way_of(trial: Trial) -> _Way:
+            fast = not self.objection and full_length(trial) <= steady
+            return _Way(fast, trial.sampling.temperature, trial.sampling.top_p)
 
         while waiting:
-            first = way(next(iter(waiting)))
-            alike = [trial for trial in waiting if way(trial) == first]
+            way = way_of(next(iter(waiting)))
+            alike = [trial for trial in waiting if way_of(trial) == way]
+            path = sample_fast if way.fast else sample_stock
             try:
                 with evaluating(self.network):
-                    (sample_fast if first[0] else sample_stock)(self.network, alike, capacity, listener)
+                    path(self.network, alike, capacity, listener)
             except (RuntimeError, MemoryError) as error:
                 self._require_retry(error, capacity.rows)
-                capacity = capacity._replace(rows=min(capacity.rows, len(alike))).halved()
+                rows_tried = min(capacity.rows, len(alike))
+                capacity = capacity._replace(rows=rows_tried).halved()
             if waiting:
                 release_memory()
 
@@ -133,18 +146,11 @@ class Runner:
         assert row.finish
         prompt, ids = row.trial.prompt, row.tokens
         text = self.tokens.answer(prompt.ids, ids)
-        if stops := [text.index(stop) for stop in prompt.stop_texts if stop in text]:
+        stops = [text.index(stop) for stop in prompt.stop_texts if stop in text]
+        if stops:
             text = text[: min(stops)]
-            ids = ids[: sum(start < len(text) for start, _ in self.tokens.offsets(prompt.ids, ids))]
-            return Response(text, ids, "stop")  # the mean gathered on the way would hold the stop string
-        return Response(text, ids, row.finish, row.activation if text.strip() else None)
-
-    def _objection(self) -> str | None:
-        with evaluating(self.network):
-            return objection(self.network, self.info, self._sample_ids, self._expected)
-
-
-def release_memory() -> None:
-    gc.collect()
-    if torch.cuda.is_available():
-        torch.cuda.empty_cache()
+            starts = [start for start, _ in self.tokens.offsets(prompt.ids, ids)]
+            kept = bisect_left(starts, len(text))
+            return Response(text, ids[:kept], "stop")  # the mean gathered on the way would hold the stop string
+        activation = row.activation if text.strip() else None
+        return Response(text, ids, row.finish, activation)

@@ -14,7 +14,7 @@ from transformers import Cache, GenerationMixin
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.steer import Steer, checked_steer, intervention_of
-from voiceswitch.engine.hooks import Edits, find_blocks, hooked
+from voiceswitch.engine.hooks import Edits, Site, hooked
 from voiceswitch.engine.norms import typical_norms
 from voiceswitch.models.loading import describe_loaded
 
@@ -33,13 +33,13 @@ def steering(model: Any, steer: Direction | Steer, *, force: bool = False) -> It
     edits = Edits([intervention_of(steer, lambda: typical_norms(network))])
     positions = _Positions()
 
-    def tap(layer: int, hidden: Tensor) -> Tensor:
-        return edits.apply(layer, hidden, positions.producing(hidden.shape[1]))
+    def hook(site: Site, output: Tensor) -> Tensor:
+        return edits.apply(site, output, positions.producing(output.shape[1]))
 
     with (
         _replaced(network, "generate", positions.following(network.generate)),
         network.get_decoder().register_forward_pre_hook(positions.note_pass, with_kwargs=True),
-        hooked(find_blocks(network), steer.direction.vectors, tap),
+        hooked(network, edits.sites, hook),
     ):
         yield
 
@@ -80,8 +80,8 @@ class _Positions(threading.local):
         return followed
 
     def note_pass(self, _decoder: nn.Module, args: tuple[Any, ...], options: dict[str, Any]) -> None:
-        cache = next((value for value in (*args, *options.values()) if isinstance(value, Cache)), None)
-        self.cached = None if cache is None else int(cache.get_seq_length())
+        caches = [value for value in (*args, *options.values()) if isinstance(value, Cache)]
+        self.cached = int(caches[0].get_seq_length()) if caches else None
         self.mask = _padding_mask(options)
 
     def producing(self, steps: int) -> Tensor | None:
@@ -93,13 +93,18 @@ class _Positions(threading.local):
             return places + (self.cached or 0) >= self.prompt_length - 1
         if self.mask is None:
             return places == steps - 1
-        return places == (places * self.mask[:, -steps:].cpu()).argmax(1, keepdim=True)
+        is_token = self.mask[:, -steps:].cpu().bool()
+        last_token = places.where(is_token, 0).amax(1, keepdim=True)
+        return places == last_token
 
 
 def _prompt_length(args: tuple[Any, ...], options: dict[str, Any]) -> int:
     # The mask comes first: it covers the whole prompt even where the ids leave out what is already cached.
-    given = _padding_mask(options), *(options.get(name) for name in ("inputs_embeds", "inputs", "input_ids")), *args[:1]
-    return next((tensor.shape[1] for tensor in given if isinstance(tensor, Tensor)), 1)
+    named = [options.get(name) for name in ("inputs_embeds", "inputs", "input_ids")]
+    for given in (_padding_mask(options), *named, *args[:1]):
+        if isinstance(given, Tensor):
+            return given.shape[1]
+    return 1  # with no prompt, `generate` feeds a start token
 
 
 def _padding_mask(options: dict[str, Any]) -> Tensor | None:

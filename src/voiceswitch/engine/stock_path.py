@@ -11,27 +11,38 @@ from transformers import GenerationConfig
 
 from voiceswitch.core.job import Trial
 from voiceswitch.engine.batch import Batch, Listener
-from voiceswitch.engine.hooks import Edits, find_blocks, hooked, steered_layers
-from voiceswitch.engine.scheduler import Capacity, Queue, Row
+from voiceswitch.engine.hooks import Edits, Site, hooked, input_device
+from voiceswitch.engine.scheduler import Capacity, Queue, Row, full_length
 from voiceswitch.models.loading import quiet
 
 
 def sample_stock(network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
-    """Only prompts of one length share a batch: a recurrent state or scaled positions would notice padding."""
+    """Sample the trials batch by batch, and tell the listener of each as it ends.
+
+    Only prompts of one length share a batch: a recurrent state or scaled positions would notice padding.
+    """
 
     def length(trial: Trial) -> int:
         return len(trial.prompt.ids)
 
     for _, alike in groupby(sorted(trials, key=length), key=length):
-        queue = Queue(alike, capacity, stems={})
+        queue = Queue(alike, capacity, _positions_for)
         while queue:
             _generate(network, queue.admit([]), listener)
+
+
+def _positions_for(trials: Sequence[Trial]) -> int:
+    return sum(map(full_length, trials))
 
 
 def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
     batch = Batch(listener)
     batch.arrange(rows)
-    ids = torch.tensor([row.trial.prompt.ids for row in rows], device=network.get_input_embeddings().weight.device)
+    ids = torch.tensor([row.trial.prompt.ids for row in rows], device=input_device(network))
+    prompt_length = ids.shape[1]
+    # The batch steers the last position of a pass, and all of them for an intervention on the whole prompt.
+    interventions = [row.trial.intervention for row in rows]
+    earlier_edits = Edits([each if each and each.positions == "response" else None for each in interventions])
 
     def choose(_ids: Tensor, logits: Tensor) -> Tensor:
         """Leave greedy search no choice but the token that our sampler drew."""
@@ -41,17 +52,16 @@ def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
     def all_done(ids: Tensor, _scores: Any, **_: Any) -> Tensor:
         return torch.full((len(rows),), all(row.finish for row in rows), device=ids.device)
 
-    def tap(layer: int, hidden: Tensor) -> Tensor:
+    def hook(site: Site, output: Tensor) -> Tensor:
         # Some models drop their cache and read the response again, as Phi-3 does when its positions are rescaled.
-        if hidden.shape[1] > ids.shape[1]:
-            positions = torch.arange(hidden.shape[1])[None]
-            hidden = replayed.apply(layer, hidden, (positions >= ids.shape[1] - 1) & (positions < hidden.shape[1] - 1))
-        return batch.tap(layer, hidden)
+        length = output.shape[1]
+        if length > prompt_length:
+            positions = torch.arange(length)[None]
+            produced_earlier = (positions >= prompt_length - 1) & (positions < length - 1)
+            output = earlier_edits.apply(site, output, produced_earlier)
+        return batch.hook(site, output)
 
-    steers = [row.trial.intervention for row in rows]
-    replayed = Edits([steer if steer and steer.positions == "response" else None for steer in steers])
-    layers = {listener.layer, *steered_layers(steers)}
-    with hooked(find_blocks(network), layers, tap), _no_inherited_settings(network), quiet():
+    with hooked(network, batch.sites, hook), _no_inherited_settings(network), quiet():
         network.generate(
             input_ids=ids,
             attention_mask=torch.ones_like(ids),

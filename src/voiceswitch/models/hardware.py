@@ -1,10 +1,12 @@
-"""The device, the precision that suits it, and the memory it has free."""
+"""The device, and what suits it. Other files ask here, and never look at the processor themselves."""
 
+import gc
 import os
 import shutil
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -14,9 +16,27 @@ from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, sugges
 DTYPES = ("float32", "bfloat16", "float16", "float64")
 SPREAD = "spread"  # over all GPUs, for a model larger than one
 _CGROUP = Path("/sys/fs/cgroup")
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed", "invalid buffer size")
+
+
+class WorkSizes(NamedTuple):
+    """How much to give a device at once. More gains little, and costs memory."""
+
+    rows: int  # in a batch
+    reading_tokens: int  # in one pass; a pass that runs out of memory is halved
+    logits: int | None  # that the sampler works on, so that they stay in the processor's cache; None for all
+
+
+_CPU_SIZES = WorkSizes(rows=384, reading_tokens=1024, logits=1 << 21)
+_ACCELERATOR_SIZES = WorkSizes(rows=1024, reading_tokens=8192, logits=None)
+
+
+def work_sizes(device_type: str) -> WorkSizes:
+    return _CPU_SIZES if device_type == "cpu" else _ACCELERATOR_SIZES
 
 
 def choose_device(asked: str = "auto") -> str:
+    """The best device for "auto". Any other is checked, and returned as it is."""
     if asked == "auto":
         if torch.cuda.is_available():
             return "cuda"
@@ -56,6 +76,38 @@ def cpu_has_bfloat16() -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+def runs_on_x86(network: torch.nn.Module) -> bool:
+    """Whether all of a model lies on an x86 processor with vector instructions."""
+    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return x86 and all(weight.is_cpu for weight in network.parameters())
+
+
+def runs_on_onednn(network: torch.nn.Module, dtype: torch.dtype) -> bool:
+    """Whether oneDNN can run a model's layers on an x86 processor that has their precision natively."""
+    native = dtype == torch.float32 or (dtype == torch.bfloat16 and cpu_has_bfloat16())
+    return native and torch.backends.mkldnn.is_available() and runs_on_x86(network)
+
+
+def devices_named(name: str) -> list[torch.device]:
+    """The devices that a model is loaded onto, for a name that `choose_device` gave."""
+    if name != SPREAD:
+        return [torch.device(name)]
+    gpus = [torch.device("cuda", number) for number in range(torch.cuda.device_count())]
+    return gpus or [torch.device("cpu")]
+
+
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a tensor to a device, without waiting where that is safe."""
+    # MPS may read a temporary's memory after it has been freed, so only CUDA is not waited for.
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+
+
 def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         held_idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -86,14 +138,7 @@ def container_room(root: Path = _CGROUP, membership: Path = Path("/proc/self/cgr
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    said = str(error).lower()
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
-        sign in said
-        for sign in (
-            "out of memory",
-            "can't allocate memory",
-            "not enough memory",
-            "alloc_failed",
-            "invalid buffer size",
-        )
-    )
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    message = str(error).lower()
+    return any(sign in message for sign in _OUT_OF_MEMORY)

@@ -62,7 +62,9 @@ class Tokens:
         ends = [0] * (start + 1)
         for count in range(start + 1, len(ids) + 1):
             text = self.decode(ids[start:count])
-            ends.append(max(ends[-1], len(text if count == len(ids) else text.rstrip("\ufffd"))))
+            if count < len(ids):
+                text = text.rstrip("\ufffd")  # the next token may complete this character
+            ends.append(max(ends[-1], len(text)))
         return list(pairwise(ends))
 
     @cached_property
@@ -100,8 +102,11 @@ class Tokens:
 
     def _templated(self, messages: Sequence[Message], format: Format) -> list[int]:
         if format.system is not None:  # before a conversation's own system message, not in its place
-            own = [content for role, content in messages[:1] if role == "system"]
-            messages = [Message("system", "\n\n".join([format.system, *own])), *messages[len(own) :]]
+            system = format.system
+            if messages[0].role == "system":
+                system += "\n\n" + messages[0].content
+                messages = messages[1:]
+            messages = [Message("system", system), *messages]
         has_system = messages[0].role == "system"
         if has_system and _REPLY.content not in self._chat_text([Message("system", _REPLY.content), _ASK]):
             raise Inexpressible(f"The template of {self.name} drops system prompts. Put it in the user's message.")
@@ -109,7 +114,8 @@ class Tokens:
         if not format.drop_system or has_system:
             return ids
         start, system_turn = self._preamble()
-        kept, dropped = (self.tokenizer.encode(text, add_special_tokens=False) for text in (start, start + system_turn))
+        kept = self.tokenizer.encode(start, add_special_tokens=False)
+        dropped = self.tokenizer.encode(start + system_turn, add_special_tokens=False)
         if ids[: len(dropped)] != dropped:
             raise Inexpressible(f"The system turn cannot be cut out of the template of {self.name}.")
         return kept + ids[len(dropped) :]
@@ -118,11 +124,13 @@ class Tokens:
         """What the template writes before the first user turn: its start token, and the rest."""
         # A second user turn shows how one opens, since nothing but the end of the reply precedes it.
         later = self._chat_text([_ASK, _REPLY, _ASK_AGAIN]).partition(_REPLY.content)[2]
-        opening = self._control.split(later.partition(_ASK_AGAIN.content)[0], maxsplit=1)[-1].lstrip("\n")
+        between_turns = later.partition(_ASK_AGAIN.content)[0]
+        opening = self._control.split(between_turns, maxsplit=1)[-1].lstrip("\n")
         before = self._chat_text([_ASK]).partition(_ASK.content)[0]
         if not opening or not before.endswith(opening):
             raise Inexpressible(f"The template of {self.name} does not mark its turns in a way that can be cut apart.")
-        before, start = before.removesuffix(opening), self.tokenizer.bos_token or ""
+        before = before.removesuffix(opening)
+        start = self.tokenizer.bos_token or ""
         if not before.startswith(start) or opening.startswith(start):  # SmolLM2's start token is its role marker
             start = ""
         return start, before.removeprefix(start)
@@ -161,13 +169,18 @@ class Tokens:
         return [(begin, end) for begin, end in _THINKING if end in template or self._control.fullmatch(end)]
 
     def _answer_start(self, prompt: Sequence[int], ids: Sequence[int]) -> int:
+        """How many of a response's first tokens are thinking."""
         for begin, end in self._thinking:
             text = self._spell(ids)
             if end in text:
-                return bisect_left(range(len(ids)), True, key=lambda count, end=end: end in self._spell(ids[:count]))  # type: ignore[misc]
+                return self._tokens_through(end, ids)
             if begin in text or self._spell(prompt[-8:]).rstrip().endswith(begin):
                 return len(ids)
         return 0
+
+    def _tokens_through(self, marker: str, ids: Sequence[int]) -> int:
+        """How many of the first tokens it takes for their text to hold the marker."""
+        return bisect_left(range(len(ids)), True, key=lambda count: marker in self._spell(ids[:count]))
 
     def _spell(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)

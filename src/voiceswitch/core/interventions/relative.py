@@ -16,5 +16,6 @@ class Relative(Intervention):
     @staticmethod
     def change(output: Any, vectors: Any) -> Any:
         # In float16 the norm of a first token can overflow, and would spoil rows that are not steered at all.
-        norms = output.float().norm(dim=-1, keepdim=True) if output.itemsize < 4 else output.norm(dim=-1, keepdim=True)
+        precise = output.float() if output.itemsize < 4 else output
+        norms = precise.norm(dim=-1, keepdim=True)
         return (norms * vectors).to(output.dtype)

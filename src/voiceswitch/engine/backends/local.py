@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from voiceswitch.core.job import Ability, Deliver, Job
 from voiceswitch.engine.backends.backend import Backend
-from voiceswitch.engine.runner import Runner, release_memory
-from voiceswitch.models.hardware import choose_device, choose_dtype
+from voiceswitch.engine.runner import Runner
+from voiceswitch.models.hardware import choose_device, choose_dtype, release_memory
 from voiceswitch.models.hub import Source
 
 
@@ -14,14 +14,15 @@ class LocalBackend(Backend):
     abilities = frozenset(Ability)
 
     def __init__(self, device: str = "auto", batch_size: int | None = None, trust_remote_code: bool = False) -> None:
-        self.device, self._batch_size, self._trust_remote_code = choose_device(device), batch_size, trust_remote_code
+        self.device = choose_device(device)
+        self._batch_size = batch_size
+        self._trust_remote_code = trust_remote_code
         self._runner: Runner | None = None
 
     def dtype(self, asked: str) -> str:
         return choose_dtype(asked, self.device)
 
     def run(self, source: Source, jobs: Sequence[Job], deliver: Deliver) -> None:
-        """The jobs are all for the model at `source`."""
         wanted = jobs[0].model
         if self._runner is None or self._runner.info != wanted:
             self.close()
