@@ -16,7 +16,7 @@ import voiceswitch as vs
 from voiceswitch.core.digest import digest
 from voiceswitch.models.hub import is_model_file, resolve
 
-OTHERS = ["disclaimer.safetensors", "notes.txt", "results.json", "analyse.py", "report.jinja", "run_config.json"]
+OTHERS = ["disclaimer.safetensors", "notes.txt", "results.json", "analyse.py", "report.jinja", "params.json"]
 
 
 @pytest.fixture(scope="module")

@@ -72,7 +72,8 @@ class Batch:
         sampling = self.rows[0].trial.sampling
         tokens = sample(logits, streams, steps, sampling.temperature, sampling.top_p)
 
-        ended, sampled = [], 0
+        ended: list[int] = []
+        sampled = 0
         for place, row in enumerate(self.rows):
             if row.finish:
                 continue

@@ -19,7 +19,8 @@ _measured: WeakKeyDictionary[Any, np.ndarray] = WeakKeyDictionary()
 def typical_norms(network: Any) -> np.ndarray:
     """The median norm of each block's output over a fixed set of tokens, measured once for a loaded model.
 
-    The tokens are no text, since `voiceswitch.steering` has no tokenizer and must agree with a study.
+    The tokens are no text, since `voiceswitch.steering` has no tokenizer and must agree with a study. At the middle
+    layer of SmolLM2-135M and of OLMo-2-1B, their median is within about a tenth of that over real responses.
     """
     if network not in _measured:
         _measured[network] = _measure(network)

@@ -20,7 +20,6 @@ _CONFIGS = (
     "generation_config.json",
     "*processor_config.json",
     "*quant*_config.json",
-    "params.json",
 )
 _TOKENIZER = (
     "tokenizer.json",

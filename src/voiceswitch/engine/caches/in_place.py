@@ -45,7 +45,7 @@ class InPlaceCache(Cache):
         return sum(map(self._own_positions, trials)) + self._held.positions_for(trials)
 
     def admit(self, new: list[Row]) -> None:
-        places = {}
+        places: dict[Row, Place] = {}
         for rows, block in self._groups:
             places |= {row: Place(block, number) for number, row in enumerate(rows)}
         if new:
@@ -76,7 +76,7 @@ class InPlaceCache(Cache):
 
     def _prefill(self, trials: list[Trial]) -> dict[Prefix, Place]:
         """Read the trials' prompts, and say where each prefix is."""
-        places = {}
+        places: dict[Prefix, Place] = {}
         for held, group in self._held.group(trials):
             passes = prefill_after(self._network, held, group) if held else prefill_prompts(self._network, group)
             for prefixes, prefill in passes:
