@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -11,18 +12,21 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import machine
 import psutil
 import stock
 import torch
 from transformers import AutoModelForCausalLM
-from workload import SHAPES, Timing, gaussian, load, timed, trials
+from workload import SHAPES, Timing, after_prefix, gaussian, load, timed, trials
 
 import voiceswitch as vs
+from voiceswitch.engine import caches, prefill
 from voiceswitch.engine.backends.local import LocalBackend
+from voiceswitch.engine.caches import held_prefixes
 from voiceswitch.models.hardware import choose_device, choose_dtype
 
 HERE = Path(__file__).parent
@@ -85,24 +89,55 @@ def _peer_environment():
     return python
 
 
-def vectors(runner, options):
-    """A different vector in every row, against none, in many short turns: a shared machine's speed drifts."""
-    jobs = {steer: trials(runner, 96, 8, forced=True, steer=steer, prompts=1) for steer in (None, "each")}
+def _in_turns(first, second, turns):
+    """The second's speed over the first's in each turn. They take turns to start, since a shared machine drifts."""
     ratios = []
-    for turn in range(16):
-        speeds = {steer: timed(runner, jobs[steer]).speed for steer in list(jobs)[:: (-1) ** turn]}
-        ratios.append(speeds["each"] / speeds[None])
+    for turn in range(turns):
+        order = (second, first) if turn % 2 else (first, second)
+        speeds = {work: work().speed for work in order}
+        ratios.append(speeds[second] / speeds[first])
+    return ratios
+
+
+def vectors(runner, options):
+    """A different vector in every row, against none, in many short turns."""
+    unsteered = trials(runner, 96, 8, forced=True, steer=None, prompts=1)
+    steered = trials(runner, 96, 8, forced=True, steer="each", prompts=1)
+    ratios = _in_turns(partial(timed, runner, unsteered), partial(timed, runner, steered), 16)
     low, median, high = statistics.quantiles(ratios)
     print(f"a vector for each row: {median:.1%} of unsteered (quartiles {low:.1%} and {high:.1%})")
 
 
-def opening(runner, options):
+def prefix(runner, options):
     """The same 500 tokens before every prompt, as a long system prompt would be, against none."""
     jobs = trials(runner, options.responses, options.forced, forced=True)
-    start = (jobs[0].prompt.ids * 500)[:500]
-    longer = [replace(job, prompt=replace(job.prompt, ids=start + job.prompt.ids)) for job in jobs]
-    short, long = timed(runner, jobs).speed, timed(runner, longer).speed
-    print(f"after an opening of 500 tokens: {long:,.0f} tokens/s, against {short:,.0f}: {long / short:.0%}")
+    short = timed(runner, jobs).speed
+    long = timed(runner, after_prefix(jobs, 500)).speed
+    print(f"after a shared prefix of 500 tokens: {long:,.0f} tokens/s, against {short:,.0f}: {long / short:.0%}")
+
+
+def choices(runner, options):
+    """What each trick for an x86 processor is worth: the speed with it, over the speed without."""
+
+    def compare(name, jobs, without):
+        ratios = _in_turns(partial(without, jobs), partial(timed, runner, jobs), options.turns)
+        print(f"{name}: {statistics.median(ratios):.2f}x")
+
+    def with_setting(module, name, value, jobs):
+        with patch.object(module, name, value):
+            return timed(runner, jobs)
+
+    unpacked = load(options.model, runner.info.dtype, options.device, packed=False)
+    for rows, tokens in ((1, 12), (16, 12), (96, 8)):
+        compare(f"packed layers, batch of {rows}", trials(runner, rows, tokens, forced=True), partial(timed, unpacked))
+    fixed_shape = partial(with_setting, caches, "runs_on_x86", lambda _: False)
+    for rows, tokens in ((96, 8), (48, 128)):
+        compare(f"the in-place cache, {tokens} tokens", trials(runner, rows, tokens, forced=True), fixed_shape)
+    every_prompt = vs.Study().prompts
+    each_once = trials(runner, len(every_prompt), 16, forced=True, asked=every_prompt)
+    compare("a shared prefix read once", each_once, partial(with_setting, prefill, "_WORTH_A_PASS", math.inf))
+    after_500 = after_prefix(trials(runner, 120, 32, forced=True, prompts=10), 500)
+    compare("a long shared prefix held once", after_500, partial(with_setting, held_prefixes, "_COST", math.inf))
 
 
 def single(runner, options):
@@ -117,13 +152,13 @@ def study(runner, options):
     """The quick study, against its trials run arm by arm. The stock side can do some arms, and be scaled up."""
     arms, spent, run = defaultdict(list), Timing(0, 0.0), LocalBackend.run
 
-    def recorded(executor, source, jobs, deliver):
+    def recorded(backend, source, jobs, deliver):
         def counted(done, tokens):
             spent.tokens += tokens
             deliver(done, tokens)
 
         start = time.perf_counter()
-        run(executor, source, jobs, counted)
+        run(backend, source, jobs, counted)
         spent.seconds += time.perf_counter() - start
         sampled.update({job.key: job for job in jobs})
 
@@ -176,7 +211,7 @@ def peak_memory(device):
     print(f"peak memory: {peak[0] / 1e9:.2f} GB{on_device}")
 
 
-PARTS = {part.__name__: part for part in (peer, engine, vectors, opening, single, study, scaling)}
+PARTS = {part.__name__: part for part in (peer, engine, vectors, prefix, single, study, scaling, choices)}
 
 
 def main():
@@ -191,6 +226,7 @@ def main():
     parser.add_argument("--peer-batches", type=int, nargs="+", default=[10, 25, 50, 100])
     parser.add_argument("--peer-python", help="an interpreter that has repeng; by default one is set up")
     parser.add_argument("--every-nth-arm", type=int, default=1, help="of the study, on the stock side")
+    parser.add_argument("--turns", type=int, default=5, help="for each of the choices")
     parser.add_argument("--device", default="auto", type=choose_device)
     parser.add_argument("--dtype", default="auto")
     options = parser.parse_args()

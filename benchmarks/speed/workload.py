@@ -14,7 +14,7 @@ from voiceswitch.core.job import Sampling, Trial, stream_of
 from voiceswitch.engine.packing import can_pack, pack
 from voiceswitch.engine.runner import Runner
 from voiceswitch.models.hub import resolve
-from voiceswitch.models.loading import describe
+from voiceswitch.models.loading import describe, load_network, load_tokens
 from voiceswitch.models.tokens import Tokens
 
 # Layers, width, inner width, heads, key heads and vocabulary: for random weights, which need no download.
@@ -38,9 +38,22 @@ class Timing:
         return self.tokens / self.seconds
 
 
-def load(model, dtype, device):
-    if model not in SHAPES:
-        return Runner.load(resolve(model), dtype, device)
+def load(model, dtype, device, *, packed=True):
+    """A runner for a checkpoint, or for random weights of one of `SHAPES`."""
+    if model in SHAPES:
+        network = _random_network(model, dtype, device)
+        tokens = Tokens(model, _word_tokenizer())
+    else:
+        source = resolve(model)
+        network = load_network(source, dtype, device)
+        tokens = load_tokens(source)
+    runner = Runner(network, tokens, describe(network.config, model, "", dtype))
+    if packed and not runner.objection and can_pack(network):
+        pack(network)
+    return runner
+
+
+def _random_network(model, dtype, device):
     keys = "num_hidden_layers hidden_size intermediate_size num_attention_heads num_key_value_heads vocab_size"
     config = AutoConfig.for_model("llama", **dict(zip(keys.split(), SHAPES[model], strict=True)))
     with torch.device("meta"):
@@ -50,12 +63,8 @@ def load(model, dtype, device):
     for parameter in network.parameters():  # drawing billions of numbers would take longer than the benchmark
         for part in parameter.view(-1).split(len(noise)):
             part.copy_(noise[: len(part)] + (parameter.ndim == 1))
-    del parameter, part
     network.model.rotary_emb = type(network.model.rotary_emb)(config).to(device)
-    runner = Runner(network, Tokens(model, _word_tokenizer()), describe(config, model, "", dtype))
-    if can_pack(network):
-        pack(network)
-    return runner
+    return network
 
 
 def _word_tokenizer():
@@ -72,9 +81,10 @@ def gaussian(runner, seed=0):
     return Direction(np.random.default_rng(seed).standard_normal(runner.info.width), runner.info.middle_layer)
 
 
-def trials(runner, count, max_tokens, *, forced=False, steer="one", prompts=None):
+def trials(runner, count, max_tokens, *, forced=False, steer="one", prompts=None, asked=PROMPTS):
     """The first `prompts` in turn, under the template. `steer` is "one" vector for all, "each" its own, or None."""
-    made, asked = [], PROMPTS[:prompts]
+    asked = asked[:prompts]
+    made = []
     for row in range(count):
         prompt = asked[row % len(asked)]
         rendered = runner.tokens.render(prompt, TEMPLATE)
@@ -90,10 +100,20 @@ def trials(runner, count, max_tokens, *, forced=False, steer="one", prompts=None
     return made
 
 
+def after_prefix(jobs, length):
+    """The same trials, with the same `length` tokens before every prompt."""
+    start = (jobs[0].prompt.ids * length)[:length]
+    return [replace(job, prompt=replace(job.prompt, ids=start + job.prompt.ids)) for job in jobs]
+
+
 def timed(runner, jobs):
     """Useful tokens only: no stop token and no padding. The time includes the prefill."""
     found, start = {}, time.perf_counter()
     runner.sample(jobs, lambda done, _: found.update(done))
     seconds = time.perf_counter() - start
-    lengths = [(len(job.prompt.ids), len(found[job.key].token_ids)) for job in jobs]
-    return Timing(sum(n for _, n in lengths), seconds, sum(n * prompt + n * n // 2 for prompt, n in lengths))
+    timing = Timing(0, seconds)
+    for job in jobs:
+        tokens = len(found[job.key].token_ids)
+        timing.tokens += tokens
+        timing.positions_read += tokens * len(job.prompt.ids) + tokens * tokens // 2
+    return timing
