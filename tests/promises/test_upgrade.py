@@ -109,6 +109,28 @@ def test_the_random_controls_of_a_direction_with_many_layers_are_found(lab):
     assert vs.open("run").responses.equals(rows)
 
 
+def test_a_given_direction_that_only_estimators_used_is_finished_without_the_newer_arms(lab):
+    vs.Direction(np.ones(32), layer=1).save("mine.safetensors")
+    rows = lab.run(experiments="estimators", direction="mine.safetensors", reps=6).responses
+    newer = rows["arm"].str.match(r"given(_relative)?[+-]")
+    query("run", f"DELETE FROM responses WHERE key IN {tuple(rows['key'][newer])}")
+    as_format_1("run")
+    assert (vs.open("run").unfinished, len(vs.open("run").responses)) == ("", (~newer).sum())
+
+
+def test_a_folder_that_was_known_by_other_files_too_is_the_same_model_after_it_has_moved(lab, monkeypatch):
+    settings = {"base": None, "experiments": "switch", "reps": 1}
+    Path(tiny.save("mine"), "trainer_state.json").write_text("{}")
+    with monkeypatch.context() as patch:  # as the release hashed a folder
+        patch.setattr("voiceswitch.models.model_files._owner_test", lambda folder: lambda name: True)
+        keys = lab.run(model="mine", **settings).responses["key"]
+    as_format_1("run")
+    shutil.move("mine", "moved")
+    Path("moved/notes.txt").write_text("Added since.")
+    assert lab.run(model="moved", **settings).responses["key"].equals(keys)
+    assert not lab.run("new", model="moved", **settings).responses["key"].isin(keys).any()
+
+
 def test_a_label_that_changes_with_the_upgrade_outdates_its_direction(lab):
     lab.run(experiments="steering", labels={"mine": lambda prompt, response: len(response) % 2})
     as_format_1("run")

@@ -13,10 +13,10 @@ def test_csv_splits_estimates_and_keeps_text_as_text():
     ]
 
 
-def test_csv_keeps_signed_strengths_as_numbers():
-    rows = [[strength] for strength in ("-6", "-0.5", "+0", "+6", "+1e-05", "-6+A1", "+6+A1", "\tx")]
+def test_csv_guards_text_as_an_export_does_and_leaves_numbers_alone():
+    rows = [[cell] for cell in (-6, -0.5, 6, "-6", "-6+A1", "+6+A1", "\tx")]
     lines = table_csv(Table(name="t", title="T", columns=["Strength"], rows=rows)).splitlines()
-    assert lines[1:] == ["-6", "-0.5", "0", "6", "1e-05", "'-6+A1", "'+6+A1", "'\tx"]
+    assert lines[1:] == ["-6", "-0.5", "6", "-6", "'-6+A1", "'+6+A1", "'\tx"]
 
 
 def test_tex_is_escaped():

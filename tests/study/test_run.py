@@ -113,6 +113,21 @@ def test_a_folder_is_known_by_its_files(lab):
     assert not set(first["key"]) & set(second["key"])
 
 
+def test_other_files_in_a_models_folder_are_no_part_of_it(lab):
+    settings = {"model": tiny.save("mine"), "base": None, "experiments": "steering"}
+    direction = lab.run(**settings).directions["mine/disclaimer"]
+    lab.sampled.clear()
+    direction.save("mine/less.safetensors")
+    Path("mine/notes.txt").write_text("It works.")
+    assert lab.run(**settings).directions == {"mine/disclaimer": direction}
+    assert not lab.sampled
+
+
+def test_strengths_are_numbers_in_a_reports_tables(lab):
+    lab.run(experiments="sweep", alphas=[0.5, 6], reps=6)
+    assert list(pd.read_csv("run/tables/table4.csv")["Strength"]) == [-6, -0.5, 0, 0.5, 6]
+
+
 def test_without_a_base_that_condition_is_left_out_and_the_report_says_so(lab):
     assert set(lab.run(base=None, experiments="switch").responses["condition"]) == {"plain", "template"}
     assert "no base" in Path("run/report.html").read_text("utf-8").lower()

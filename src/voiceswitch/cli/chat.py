@@ -57,7 +57,7 @@ def chat(
     device = choose_device(device)
     dtype = choose_dtype(dtype, device)
     if steer:  # before the weights, which may be a long download
-        info = describe(load_config(source, trust_remote_code), source.name, source.commit, dtype)
+        info = describe(load_config(source, trust_remote_code), source.name, source.commit, dtype, source.aliases)
         checked_steer(steer, info)
     tokens = load_tokens(source, trust_remote_code)
     if system is not None and tokens.has_template:

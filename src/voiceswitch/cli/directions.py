@@ -29,10 +29,12 @@ def fit(
 ) -> None:
     """Estimate a direction from your own labelled responses, with no sampling."""
     from voiceswitch.labelling.examples import fit_examples, usable_examples
+    from voiceswitch.models.model_files import is_model_file
 
     _check_out(out, ".safetensors", file)
-    if out.resolve().parent == Path(model).expanduser().resolve():
-        raise VoiceswitchError(f"{out} would be taken for one of the model's weights. Write it to another folder.")
+    folder = Path(model).expanduser().resolve()
+    if out.resolve().parent == folder and is_model_file(folder, out.name):
+        raise VoiceswitchError(f"{out} would be taken for one of the model's weights. Give it another name.")
     rows = usable_examples(file, label, column)
     from voiceswitch.engine.model import load
 

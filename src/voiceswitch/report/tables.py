@@ -2,13 +2,11 @@
 
 import csv
 import io
-import re
 from collections.abc import Sequence
 
 from voiceswitch.core.finding import Cell, Number, Table, cell_text
 from voiceswitch.core.formula_guard import guard_formula
 
-_NUMBER_WITH_PLUS = re.compile(r"\+[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
 _TEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # After a row's closing \\, a bare [ or * would be read as its argument.
@@ -66,11 +64,7 @@ def _holds_estimates(cells: list[Cell]) -> bool:
 def _csv_value(cell: Cell) -> str | float | None:
     if isinstance(cell, Number):
         return cell.value
-    if not isinstance(cell, str):
-        return cell
-    if _NUMBER_WITH_PLUS.fullmatch(cell):  # a strength such as +6, which the guard would turn into text
-        return cell.removeprefix("+")
-    return guard_formula(cell)
+    return guard_formula(cell) if isinstance(cell, str) else cell
 
 
 def table_tex(table: Table) -> str:

@@ -25,10 +25,9 @@ class Prepared:
     tokens: Tokens
 
 
-def prepare(name: str, dtype: str, commit: str | None = None, trust_remote_code: bool = False) -> Prepared:
-    source = resolve(name, commit)
+def prepare(source: Source, dtype: str, trust_remote_code: bool) -> Prepared:
     config = load_config(source, trust_remote_code)
-    info = describe(config, source.name, source.commit, dtype)
+    info = describe(config, source.name, source.commit, dtype, source.aliases)
     return Prepared(source, config, info, load_tokens(source, trust_remote_code))
 
 
@@ -38,12 +37,13 @@ class Models:
     def __init__(self, study: Study, earlier: Store | None, dtype: str, trust_remote_code: bool) -> None:
         self.by_name: dict[str, Prepared] = {}
         self.problems: dict[str, str] = {}  # of the models that cannot be reached
+        known_commits = earlier.metadata_under("commit/") if earlier else []  # a folder may have moved
         for name in model_names(study):
             commit = earlier.metadata(f"commit/{name}") if earlier else None
             known = earlier.metadata(f"model/{name}") if earlier else None
             own_dtype = known["info"]["dtype"] if known and study.dtype == "auto" else dtype
             try:
-                self.by_name[name] = prepare(name, own_dtype, commit, trust_remote_code)
+                self.by_name[name] = prepare(resolve(name, commit, known_commits), own_dtype, trust_remote_code)
             except VoiceswitchError as error:
                 self.problems[name] = str(error)
         self.given = None
@@ -103,7 +103,7 @@ def _stored_info(info: ModelInfo) -> dict[str, Any]:
 
 
 def inspect_model(name: str, text: str, system: str | None, trust_remote_code: bool) -> dict[str, Any]:
-    model = prepare(name, choose_dtype("auto", choose_device()), trust_remote_code=trust_remote_code)
+    model = prepare(resolve(name), choose_dtype("auto", choose_device()), trust_remote_code)
     tokens, conditions = model.tokens, dict[str, Any]()
     for condition, format in {"template": Format(system=system), "plain": PLAIN}.items():
         try:

@@ -26,7 +26,8 @@ _PAPER_SETTINGS = (
 )
 _STATISTICS = (
     "A rate is a mean over prompts, given among answers and per trial, where an empty response has no voice. "
-    "Intervals are 95% Wilson intervals at an effective sample size over prompts, with differences by MOVER, and "
+    "Intervals are 95% Wilson intervals at an effective sample size over prompts (over repetitions where fewer "
+    "than five prompts were asked), with differences by MOVER, and "
     "are not corrected for the number of claims. A claim holds when the intervals of both rates lie on its side of "
     "zero (for no difference, within 0.15 of zero), and is contradicted when both exclude that."
 )

@@ -19,7 +19,6 @@ from voiceswitch.study.planner import Planner
 from voiceswitch.study.rounding import RoundingSearch
 from voiceswitch.study.settings import PairSettings, Study, built_in_experiments
 
-_MODES = {"add", "ablate"}  # all that format 1 had
 
 
 def plans_of(store: Store, study: Study, judges: Sequence[JudgeId]) -> dict[str, Plan]:
@@ -81,7 +80,10 @@ class _Replay(Planner):
 
     def _needs(self, experiments: Iterable[Experiment]) -> list[Need]:
         """Arms that experiments have gained since are no part of what the run planned."""
-        return [need for need in super()._needs(experiments) if not isinstance(need, Arm) or _existed(need)]
+        needs: list[Need] = []
+        for experiment in experiments:
+            needs += [need for need in experiment.plan(self) if not _is_newer(experiment.name, need)]
+        return needs
 
     def _as_stored(self, computed: Intervention, use: Use, arm: Arm) -> Intervention:
         prompt = self._prompts[use.prompt_id]
@@ -102,5 +104,8 @@ class _Replay(Planner):
         return found
 
 
-def _existed(arm: Arm) -> bool:
-    return all(steer.mode in _MODES for steer in arm.steers.values())
+def _is_newer(experiment: str, need: Need) -> bool:
+    """`estimators` compares the two modes, for which it also steers with a given direction itself."""
+    if experiment != "estimators" or not isinstance(need, Arm):
+        return False
+    return "_relative" in need.name or need.name.startswith(("given+", "given-"))
