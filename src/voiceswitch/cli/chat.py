@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from typer import Argument, Option
 
@@ -31,12 +31,13 @@ def chat(
     """Talk to a model, watch a direction token by token, and steer along it. Piped, it reads a message a line."""
     from voiceswitch.core.job import Sampling
     from voiceswitch.core.steer import Steer, checked_steer
+    from voiceswitch.method.parameters import StudyMode
 
     sampling = Sampling.checked(max_tokens, temperature, top_p)
     if not math.isfinite(alpha) or (alpha and direction is None):
         raise VoiceswitchError("--alpha needs a number, such as -2, and a --direction to steer along.")
-    if mode not in (None, "add", "relative"):
-        raise VoiceswitchError(f"Unknown steering mode {mode!r}. {suggest(str(mode), ('add', 'relative'))}")
+    if mode not in (None, *get_args(StudyMode)):
+        raise VoiceswitchError(f"Unknown steering mode {mode!r}. {suggest(str(mode), get_args(StudyMode))}")
     note(f"Loading {model}.", "dim")
     from voiceswitch.models.hub import resolve
     from voiceswitch.study.given import find_direction

@@ -16,6 +16,7 @@ def _listed(value: Any) -> Any:
 
 CommaSeparated = BeforeValidator(_listed)
 Strength = Annotated[float, Field(gt=0, le=1000)]
+StudyMode = Literal["add", "relative"]  # the modes in which a strength means something
 Count = Annotated[int, Field(ge=1)]
 NAME_PATTERN = r"^[a-z][a-z0-9_]{0,39}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
@@ -72,7 +73,7 @@ class Method(Settings):
     max_fit_responses: Count = 1000
     layer: Annotated[int, Field(ge=0)] | Literal["middle", "auto"] = "middle"
     alpha: Strength | Literal["auto"] = 2.0
-    mode: Literal["add", "relative"] = "add"
+    mode: StudyMode = "add"
     alphas: Annotated[list[Strength], Field(min_length=1), CommaSeparated] = [1.0, 2.0, 3.0, 6.0]
     degenerate_margin: Annotated[float, Field(ge=0, le=1)] = 0.05
     random_directions: Annotated[int, Field(ge=0, le=1000)] = 1

@@ -20,7 +20,6 @@ from voiceswitch.study.rounding import RoundingSearch
 from voiceswitch.study.settings import PairSettings, Study, built_in_experiments
 
 
-
 def plans_of(store: Store, study: Study, judges: Sequence[JudgeId]) -> dict[str, Plan]:
     """The plan of each pair that has one, in any format. Nothing is written, so the run may be read-only."""
     if not store.has_plans:
