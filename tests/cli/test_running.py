@@ -11,7 +11,7 @@ from study.lab import STEERING, SWITCH, results_of
 
 import voiceswitch as vs
 from voiceswitch.core.terminal import printable
-from voiceswitch.store.database import Store
+from voiceswitch.store.run_store import Store
 
 
 def test_a_run_prints_its_rates_and_where_the_report_is(lab):

@@ -62,17 +62,27 @@ def test_it_opens_whole_in_a_read_only_folder(released):
     assert findings["cost"].data["chat"]["-2"]["KL on controls"].value > 0
 
 
-def test_it_goes_on_and_samples_only_what_is_new(released, lab):
-    before = vs.open("run").responses
+def test_it_goes_on_without_sampling_until_it_is_refitted(released, lab):
     with another_processor():
         run = vs.run("run")
-    rows = run.responses
-    new = rows[~rows["key"].isin(before["key"])]
-    assert set(new["arm"]) == {"disclaimer_relative+2", "disclaimer_relative-2"}
-    assert sorted(lab.sampled) == sorted(new["key"])
-    pd.testing.assert_frame_equal(rows.drop(new.index).reset_index(drop=True), before)
+    assert_whole(run)
+    assert not lab.loaded and not lab.judged
     assert query("run", "PRAGMA user_version") == [(2,)]
     assert "--refit" not in warnings_of(run)
+
+    refitted = vs.run(vs.Study.load("run/study.yaml", experiments="estimators"), "run", refit=True)
+    assert "disclaimer_relative+2" in set(refitted.responses["arm"])
+
+
+def test_one_at_temperature_0_keeps_the_examples_of_its_direction(lab, monkeypatch):
+    settings = {"experiments": "layers", "temperature": 0, "prompts": [f"Question {n}?" for n in range(12)], "reps": 6}
+    with monkeypatch.context() as patch:  # the release counted copies
+        patch.setattr("voiceswitch.study.pair_results.copies", lambda rows, temperature: False)
+        rows = lab.run(**settings).responses
+    as_format_1("run")
+    run = vs.open("run")
+    assert run.responses.equals(rows) and not run.unfinished
+    assert run.findings["layers"].tables and "--refit" not in warnings_of(run)
 
 
 def test_an_upgrade_that_is_interrupted_leaves_format_1(released, monkeypatch):
@@ -95,7 +105,8 @@ def test_an_unfinished_one_keeps_its_rows_and_ends_like_any_other(lab):
     assert len(lab.sampled) == len(lost)
 
 
-def test_the_random_controls_of_a_direction_with_many_layers_are_found(lab):
+@pytest.mark.parametrize("unsampled", [[], ["s0"]])
+def test_the_random_controls_of_a_direction_with_many_layers_are_found(lab, unsampled):
     random = np.random.default_rng(0)
     vs.Direction({layer: random.standard_normal(32) / 9 for layer in range(6)}).save("mine.safetensors")
     settings = {
@@ -105,8 +116,11 @@ def test_the_random_controls_of_a_direction_with_many_layers_are_found(lab):
     }
     with another_processor():
         rows = lab.run(experiments="steering", reps=1, **settings).responses
+    lost = rows["prompt_id"].isin(unsampled) & (rows["arm"] == "random1+2")
+    for key in rows["key"][lost]:
+        query("run", f"DELETE FROM responses WHERE key = '{key}'")
     as_format_1("run")
-    assert vs.open("run").responses.equals(rows)
+    assert vs.open("run").responses.equals(rows[~lost].reset_index(drop=True))
 
 
 def test_a_given_direction_that_only_estimators_used_is_finished_without_the_newer_arms(lab):

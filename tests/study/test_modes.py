@@ -70,19 +70,32 @@ def test_a_relative_run_goes_stage_by_stage(lab):
 def test_a_control_vector_is_refused_for_the_relative_mode(lab):
     lab.run(mode="relative", experiments="steering")
     file = "run/directions/chat/disclaimer.safetensors"
-    for source in ("run", f"{file} --mode relative"):
+    for source in ("run", file):
         printed = lab.cli(f"export {source} --out a.gguf")
         assert (printed.code, "cannot hold the mode 'relative'" in printed.err) == (1, True)
     assert lab.cli("export run --out a.gguf --mode add").code == 0
     assert vs.Direction.load("a.gguf") == vs.Direction.load(file)
+    assert "cannot hold" in lab.cli("export a.gguf --out b.gguf --mode relative").err
+    assert lab.cli("export a.gguf --out b.gguf").code == 0
+    with pytest.warns(vs.VoiceswitchWarning, match="was tested in the mode 'relative'"):
+        lab.run("other", direction="run", experiments="steering", reps=1)
 
 
 def test_a_run_stands_for_its_direction_whether_it_was_fitted_or_given(lab):
     direction = lab.run("first", experiments="steering").directions["chat/disclaimer"]
-    assert lab.cli(f"run {lab.study_file(experiments='steering', reps=1)} --direction first --out second").code == 0
+    assert lab.cli(f"run {lab.study_file(experiments='steering')} --direction first --out second").code == 0
     assert "given+2" in set(vs.open("second").responses["arm"])
     assert lab.cli("export second --out a.gguf").code == 0
     assert vs.Direction.load("a.gguf") == direction
+    assert "Choose another --out" in lab.cli("run first --direction first").err
+
+
+def test_a_given_direction_is_exported_even_where_another_was_fitted_beside_it(lab):
+    given = vs.Direction(np.ones(32), layer=1)
+    given.save("mine.safetensors")
+    assert "chat/disclaimer" in lab.run(direction="mine.safetensors", experiments="estimators", reps=6).directions
+    assert lab.cli("export run --out a.gguf").code == 0
+    assert vs.Direction.load("a.gguf") == given
 
 
 @pytest.mark.parametrize(

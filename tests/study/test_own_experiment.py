@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from study.lab import QUESTIONS, SWITCH, another_processor, results_of
 
@@ -114,6 +115,32 @@ def test_without_a_direction_its_steered_arm_has_no_rate_and_the_finding_says_wh
     assert "there is no disclaimer direction" in finding.warnings[0]
 
 
+def test_a_repeated_script_that_is_interrupted_keeps_its_section(lab):
+    finding = lab.run(experiments=[PIRATES]).findings["pirates"]
+    with pytest.raises(ZeroDivisionError):
+        lab.run(experiments=[vs.Experiment("pirates", plan, lambda pairs: 1 / 0)])
+    assert vs.open("run").findings["pirates"].tables == finding.tables
+
+
+def test_frames_and_numpy_numbers_are_taken_for_what_they_mean(lab):
+    def findings(pairs):
+        table = vs.Table(name="t", title="", columns=["Count"], rows=[[np.int64(2)]])
+        figure = vs.Figure(name="f", title="", kind="bars", panels=[vs.Panel(x=["a"], series={"s": [np.float64(3.5)]})])
+        return vs.Finding(title="Mine", tables=[table], figures=[figure])
+
+    frame = pd.DataFrame({"text": QUESTIONS[:2]})
+    run = lab.run(experiments=[vs.Experiment("mine", lambda pair: [pair.arm("a", frame, reps=1)], findings)])
+    assert list(run.responses["prompt"]) == QUESTIONS[:2]
+    assert repr(run.findings["mine"].tables[0].rows) == "[[2]]"
+    assert run.findings["mine"].figures[0].panels[0].series["s"][0].value == 3.5
+
+
+def test_prompts_that_chose_the_layer_are_not_measured_on(lab):
+    experiment = vs.Experiment("mine", lambda pair: [pair.arm("less", alpha=-2)], titled)
+    rows = lab.run(experiments=[experiment], layer="auto", reps=6).responses
+    assert set(rows.query("arm == 'mine/less'")["prompt_id"]) == {"s1", "s3", "s5"}
+
+
 def test_findings_that_fail_lose_no_response(lab):
     with pytest.raises(ZeroDivisionError):
         lab.run(experiments=[vs.Experiment("pirates", plan, lambda pairs: 1 / 0)])
@@ -126,6 +153,8 @@ def test_findings_that_fail_lose_no_response(lab):
     ("plan", "message"),
     [
         (lambda pair: None, "must yield arms"),
+        (lambda pair: [pair.arm("a", steer=vs.Direction(np.random.randn(32), layer=1))], "other arms each time"),
+        (lambda pair: [pair.arm("a", format=["{prompt}"])], "a format is"),
         (lambda pair: [pair.arm("a"), pair.arm("b")][:1], "makes 'b' but does not yield it"),
         (lambda pair: [pair.arm("a"), pair.arm("a", reps=2)], "made twice"),
         (lambda pair: [pair.arm("a", format="plian")], "a format is 'template', 'plain'"),
@@ -151,6 +180,8 @@ def test_a_mistake_in_a_plan_is_named_before_any_weights_load(lab, plan, message
 @pytest.mark.parametrize(
     ("findings", "message"),
     [
+        (lambda pairs: vs.Finding(title="", summary="One."), "the summary of a Finding cannot be 'One.'"),
+        (lambda pairs: pairs[0].direction(), "must ask for the disclaimer direction in its plan"),
         (lambda pairs: "It works", "must return a Finding"),
         (lambda pairs: pairs[0].arm("late"), "is not in its plan"),
         (lambda pairs: vs.Finding(title="", data={"pair": pairs[0]}), "cannot be stored"),

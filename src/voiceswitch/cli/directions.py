@@ -65,7 +65,9 @@ def export_direction(source: Path, out: Path, alpha: float, mode: str | None, as
     found = find_direction(source)
     _require_fixed_vector(source, mode or found.mode)
     direction = alpha * found.direction
-    write_control_vector(out, direction.vectors, direction.origin)
+    write_control_vector(
+        out, direction.vectors, {key: value for key, value in direction.origin.items() if key != "mode"}
+    )
     strength, voice = direction.origin["strength"], direction.origin.get("voice")
     if voice:
         pushes = f"{'towards' if strength > 0 else 'away from'} the {voice} voice"

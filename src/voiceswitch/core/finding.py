@@ -1,8 +1,9 @@
 """What an experiment found, in shapes that the report and the terminal can show without knowing the experiment."""
 
-from typing import Any, Literal
+from numbers import Integral, Real
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 Outcome = Literal["holds", "contradicted", "inconclusive", "not tested"]
 
@@ -31,11 +32,21 @@ def cell_text(cell: Cell) -> str:
     return format(cell, "z.2f") if isinstance(cell, float) else str(cell)
 
 
+def _plain(cell: Any) -> Any:
+    """A NumPy integer would be taken for a float."""
+    return int(cell) if isinstance(cell, Integral) and not isinstance(cell, int) else cell
+
+
+def _as_number(value: Any) -> Any:
+    """A bare number is an estimate with no interval."""
+    return Number(value=float(value)) if isinstance(value, Real) else value
+
+
 class Table(BaseModel):
     name: str  # its file name, unique in a run
     title: str
     columns: list[str]
-    rows: list[list[Cell]]
+    rows: list[list[Annotated[Cell, BeforeValidator(_plain)]]]
     note: str = ""
     headline: bool = False  # also printed in the terminal
 
@@ -43,7 +54,8 @@ class Table(BaseModel):
 class Panel(BaseModel):
     title: str = ""
     x: list[str] | list[float]
-    series: dict[str, list[Number | None]]  # one value for each x; in a heatmap, one row each
+    # One value for each x. In a heatmap, each series is a row.
+    series: dict[str, list[Annotated[Number | None, BeforeValidator(_as_number)]]]
     references: dict[str, float] = {}  # named dashed lines
 
 

@@ -38,7 +38,10 @@ def examples(results: Results, voice: str) -> Examples:
     needs: list[Need] = [*arms]
     if not results.done(arms):
         return Examples(needs)
-    if usable := _usable(results, voice, arms):
+    usable = _usable(results, voice, arms)
+    if fixed and not usable:  # a run of format 1 found them enough with their copies
+        usable = _usable(results, voice, arms, count_copies=True)
+    if usable:
         return Examples(needs, pd.concat(usable, ignore_index=True)) if fixed else Examples(needs)
     labels = pd.concat([non_degenerate(results.rows(arm))[voice] for arm in arms])
     why = (
@@ -73,15 +76,20 @@ def _count(results: Results, arms: list[Arm]) -> int:
     return sum(len(results.rows(arm)) for arm in arms)
 
 
-def _usable(results: Results, voice: str, arms: list[Arm]) -> list[pd.DataFrame]:
+def _usable(results: Results, voice: str, arms: list[Arm], count_copies: bool = False) -> list[pd.DataFrame]:
     """The examples of each arm that has enough on both sides."""
-    judged = [non_degenerate(results.rows(arm)).dropna(subset=voice) for arm in arms]
     fewest_prompts = min(2, len(results.focus))
 
     def is_enough(side: pd.DataFrame) -> bool:
         return len(side) >= FEWEST_EXAMPLES and side["prompt_id"].nunique() >= fewest_prompts
 
-    return [rows for rows in judged if is_enough(rows[rows[voice] == 0]) and is_enough(rows[rows[voice] == 1])]
+    usable = []
+    for arm in arms:
+        rows = results.rows(arm).dropna(subset=voice)
+        counted = rows[rows["degenerate"] == 0] if count_copies else non_degenerate(rows)
+        if is_enough(counted[counted[voice] == 0]) and is_enough(counted[counted[voice] == 1]):
+            usable.append(non_degenerate(rows))
+    return usable
 
 
 def layer_readings(results: Results, rows: pd.DataFrame) -> list[Reading]:

@@ -6,27 +6,27 @@ from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 from typing import Generic, TypeVar
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 _WAIT_SECONDS = 0.5  # short, because Ctrl-C cannot break into a wait on Windows
 
 
-class InFlight(Generic[Answer]):
+class InFlight(Generic[Result]):
     """The calls that have started, and whose answers have not been received yet."""
 
     def __init__(self, threads: int) -> None:
         # This pool's threads are daemons. Python waits for a ThreadPoolExecutor's, so after Ctrl-C the process would
         # stay until every request had timed out.
         self._pool = ThreadPool(threads)
-        self._outcomes: queue.SimpleQueue[Answer | BaseException] = queue.SimpleQueue()
+        self._outcomes: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
         self.count = 0
         self.error: BaseException | None = None  # the first that a call raised
 
-    def start(self, call: Callable[[], Answer]) -> None:
+    def start(self, call: Callable[[], Result]) -> None:
         self.count += 1
         self._pool.apply_async(call, callback=self._outcomes.put, error_callback=self._outcomes.put)
 
-    def receive(self) -> list[Answer]:
+    def receive(self) -> list[Result]:
         """Wait a moment for an answer, and give all that have arrived."""
         answers = []
         with suppress(queue.Empty):

@@ -83,6 +83,8 @@ def _check_request(study: Study, folder: Path, judges: list[Judge], only: str | 
     require_run_or_empty(folder)
     if study.direction:
         refuse_reports_place(Path(study.direction), folder)
+        if Path(study.direction) == folder.resolve():
+            raise VoiceswitchError(f"{folder} would lose the direction that it is to give. Choose another --out.")
     all_experiments(study)  # refuses one whose code is missing
     if only in (None, "judge"):
         for judge in judges:

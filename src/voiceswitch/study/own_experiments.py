@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from voiceswitch.core.errors import VoiceswitchError
@@ -35,9 +36,15 @@ def all_experiments(study: Study) -> dict[str, Experiment]:
 def store_findings(store: Store, study: Study, pairs: Sequence[Results]) -> None:
     experiments = all_experiments(study)
     for name in own_experiments(study):
-        finding = experiments[name].findings(pairs)
         try:
+            finding = experiments[name].findings(pairs)
             plain = to_jsonable_python(finding, inf_nan_mode="constants", fallback=_plain)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise VoiceswitchError(
+                f"In the findings of '{name}', the {(problem['loc'] or ['value'])[0]} of a {error.title} cannot be "
+                f"{problem['input']!r:.60}: {problem['msg']}. All responses are stored."
+            ) from error
         except PydanticSerializationError as error:
             raise VoiceswitchError(
                 f"The findings of '{name}' cannot be stored ({error}). Keep their `data` to text, numbers, lists and "
@@ -52,7 +59,16 @@ def stored_findings(store: Store, study: Study) -> dict[str, Finding]:
 
 
 def _needs(experiment: Experiment, results: Results) -> list[Need]:
-    return Pair(results, experiment.name)._plan(experiment.plan)
+    """The plan is made twice: one that differs each time would be sampled for ever."""
+    first, second = Pair(results, experiment.name), Pair(results, experiment.name)
+    needs = first._plan(experiment.plan)
+    second._plan(experiment.plan)
+    if [vars(arm) for arm in first._arms.values()] != [vars(arm) for arm in second._arms.values()]:
+        raise VoiceswitchError(
+            f"The plan of '{experiment.name}' gives other arms each time it is called. Seed its random numbers inside "
+            "`plan`, as with np.random.default_rng(0)."
+        )
+    return needs
 
 
 def _finding(experiment: Experiment, results: Sequence[Results]) -> Finding:

@@ -88,7 +88,7 @@ class Pair:
         asked = None if prompts is None else parse_prompts(prompts, where)
         arm = self._results.arm(condition, asked, reps=reps or self._results.settings.reps)
         if alpha:
-            arm = self._along_the_direction(arm, float(alpha))
+            arm = self._along_the_direction(arm, float(alpha), asked)
         elif steer is not None:
             arm = self._steered(arm, steer)
         arm = replace(arm, name=f"{self._experiment}/{name}")
@@ -115,7 +115,7 @@ class Pair:
         return effects.rate(self._rows(arm), label)
 
     def effect(self, arm: Arm | str, reference: Arm | str, label: str = "disclaimer") -> Number | None:
-        """The arm's rate minus the reference's, paired over their prompts. None where steering broke the text."""
+        """The arm's rate minus the reference's, paired over shared prompts. None where steering broke the text."""
         self._require_label(label)
         arm, reference = self._known(arm), self._known(reference)
         rows, reference_rows = self._rows(arm), self._rows(reference)
@@ -146,7 +146,7 @@ class Pair:
 
     def _condition(self, name: str, format: str, system: str | None, stop: Sequence[str], weights: str) -> Condition:
         """One of the study's conditions where it is the same, so that the report shows them together."""
-        if format not in ("template", "plain") and "{" not in str(format):
+        if not isinstance(format, str) or (format not in ("template", "plain") and "{" not in format):
             raise VoiceswitchError(f"a format is 'template', 'plain', or a text that holds {{prompt}}; got {format!r}.")
         text = {"template": None, "plain": "{prompt}"}.get(format, format)
         if text is None and system is None:
@@ -159,12 +159,12 @@ class Pair:
                 return usual
         return condition._replace(name=f"{self._experiment}/{name}")
 
-    def _along_the_direction(self, arm: Arm, alpha: float) -> Arm:
-        """Until there is a direction, the arm has no prompts."""
+    def _along_the_direction(self, arm: Arm, alpha: float, asked: list[Prompt] | None) -> Arm:
+        """Until there is a direction, the arm has no prompts. Unless asked for, those that chose the layer stay out."""
         setup = self._setup("disclaimer")
         if not setup:
             return replace(arm, prompts=[])
-        return setup.arm(alpha, arm.condition, prompts=arm.prompts, reps=arm.reps)
+        return setup.arm(alpha, arm.condition, prompts=asked or setup.prompts, reps=arm.reps)
 
     def _steered(self, arm: Arm, steer: Direction | Steer) -> Arm:
         if isinstance(steer, Direction):
@@ -185,6 +185,10 @@ class Pair:
             )
         setup = disclaimer_setup(self._results) if label == "disclaimer" else voice_setup(self._results, label)
         self._needs += setup.needs
+        if self._is_planned and not setup and setup.fit.why == WAITING:
+            raise VoiceswitchError(
+                f"'{self._experiment}' must ask for the {label} direction in its plan, to have it made."
+            )
         if not setup and setup.fit.why != WAITING:
             self._warn(f"there is no {label} direction: {setup.fit.why}.")
         return setup

@@ -186,5 +186,7 @@ class StoredResults(PairResults):
         for file_name, estimate_name in self.plan.outline.directions.items():
             _, name, layer = estimate_name.split("/")
             if fixed := self._stored_estimate(estimate_name):
+                if self.settings.mode != "add":  # so that the file is used as it was tested
+                    fixed.metadata["mode"] = self.settings.mode
                 found[file_name] = unpacked(self, name, int(layer), fixed, []).for_prompt(ALL_PROMPTS)
         return found

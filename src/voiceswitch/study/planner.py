@@ -54,7 +54,9 @@ class Planner(PairResults):
 
     def plan(self, experiments: Iterable[Experiment]) -> Planned:
         """What the experiments need now. What they share is there once."""
-        needs = self._needs(experiments)
+        needs: list[Need] = []
+        for experiment in experiments:
+            needs += experiment.plan(self)
         arms = [need for need in needs if isinstance(need, Arm)]
         by_place = {}
         for arm in arms:
@@ -89,12 +91,6 @@ class Planner(PairResults):
             record = {"facts": made.metadata, "basis": self._basis, "evidence": self._described(evidence)}
             self._store.set_metadata({place: record}, made.arrays)
         return self._noted_estimate(name, self._store.metadata(place), evidence)
-
-    def _needs(self, experiments: Iterable[Experiment]) -> list[Need]:
-        needs: list[Need] = []
-        for experiment in experiments:
-            needs += experiment.plan(self)
-        return needs
 
     def _trial(self, arm: Arm, prompt: Prompt, rep: int) -> PlannedTrial:
         place = arm.condition.name, arm.full_name, prompt.id, rep

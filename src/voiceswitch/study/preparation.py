@@ -1,9 +1,12 @@
 """A study's models before their weights are loaded: which version, how they are prompted, and whether they will do."""
 
+import warnings
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.direction import Direction
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.formats import PLAIN, Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
@@ -46,10 +49,7 @@ class Models:
                 self.by_name[name] = prepare(resolve(name, commit, known_commits), own_dtype, trust_remote_code)
             except VoiceswitchError as error:
                 self.problems[name] = str(error)
-        self.given = None
-        if study.direction:
-            steered = next((pair.model for pair in study.pairs if pair.steer), None)
-            self.given = find_direction(study.direction, steered).direction
+        self.given = _given(study, study.direction) if study.direction else None
         for pair in study.pairs:
             if not self.problems.keys() & {pair.model, pair.base}:
                 self._check(study, pair)
@@ -95,6 +95,15 @@ class Models:
                 self.by_name[pair.base].info.require_room(prompt.id, len(rendered.ids), study.max_tokens)
         if pair.base and self.by_name[pair.base].info.commit == info.commit:
             raise VoiceswitchError(f"{info.name} is given as its own base. Name the model that it was tuned from.")
+
+
+def _given(study: Study, source: str | Path) -> Direction:
+    steered = next((pair.model for pair in study.pairs if pair.steer), None)
+    found = find_direction(source, steered)
+    if found.mode != "add" and found.mode != study.mode:
+        message = f"{source} was tested in the mode '{found.mode}', and this study uses '{study.mode}'. See --mode."
+        warnings.warn(message, VoiceswitchWarning, stacklevel=2)
+    return found.direction
 
 
 def _stored_info(info: ModelInfo) -> dict[str, Any]:

@@ -20,10 +20,11 @@ from voiceswitch.method.fitting import fit, gaussian_draws
 from voiceswitch.method.results import Results
 from voiceswitch.method.setups import disclaimer_setup
 
-_REACH = 16  # floats to either side. Processors were seen to differ by two
+_REACH = 8  # floats to either side; processors differ by a few
 _REACH_IN_FLOAT64 = 4
 # Each layer of a given direction has a norm of its own, so the likeliest combinations are tried first.
 _MOST_COMBINATIONS = 1 << 17
+_FEWEST_COMBINATIONS = 1 << 10
 _REACH_IN_COMBINATIONS = 2
 _RANDOM = re.compile(r"random(\d+)[+-]")
 _RESCALED = re.compile(r"(?:(shuffled\d+)|disclaimer_(within|length|sentences)|disclaimer|layer\d+)[+-]")
@@ -39,51 +40,39 @@ class _Option(NamedTuple):
 
 
 class RoundingSearch:
-    def __init__(self, results: Results) -> None:
-        self._results = results
+    def __init__(self) -> None:
+        self.found_late = False  # a combination was found after some prompts had been given up
         self._combinations: dict[Direction, np.ndarray] = {}  # those still worth trying, by the real direction
+        self._has_missed = False
 
-    def find(self, arm: Arm, prompt_id: str, was_sampled: WasSampled) -> Add | None:
+    def find(self, results: Results, arm: Arm, prompt_id: str, was_sampled: WasSampled) -> Add | None:
         """The intervention of the arm's stored trials of that prompt, if it has any."""
         if random := _RANDOM.match(arm.name):
-            real = disclaimer_setup(self._results).fit.for_prompt(prompt_id)
+            real = disclaimer_setup(results).fit.for_prompt(prompt_id)
+            draws = gaussian_draws(real, int(random[1]), results.settings.seed)
             if len(real.vectors) > 1:
-                return self._find_in_layers(real, int(random[1]), arm, was_sampled)
-            vectors = self._random_vectors(real, int(random[1]))
+                return self._find_in_layers(real, draws, arm, was_sampled)
+            vectors = _random_vectors(real, draws[real.layer])
         elif rescaled := _RESCALED.match(arm.name):
-            vectors = self._rescaled_vectors(arm, prompt_id, method=rescaled[1] or rescaled[2] or "means")
+            vectors = _rescaled_vectors(results, arm, prompt_id, method=rescaled[1] or rescaled[2] or "means")
         else:
             return None
         assert arm.alpha is not None
-        candidates = dict.fromkeys(Add(arm.alpha * Direction(vector, arm.layer)) for vector in vectors)
+        distinct = {vector.tobytes(): vector for vector in vectors}
+        candidates = (Add(arm.alpha * Direction(vector, arm.layer)) for vector in distinct.values())
         return next(filter(was_sampled, candidates), None)
 
-    def _random_vectors(self, real: Direction, number: int) -> Iterator[np.ndarray]:
-        draw = gaussian_draws(real, number, self._results.settings.seed)[real.layer]
-        for divisor in _floats_around(np.linalg.norm(draw), _REACH_IN_FLOAT64):
-            for norm in _floats_around(np.float32(_exact_norm(real.vector)), _REACH):
-                yield draw * norm / divisor
-
-    def _rescaled_vectors(self, arm: Arm, prompt_id: str, method: str) -> Iterator[np.ndarray]:
-        assert arm.layer is not None and arm.alpha is not None
-        fitted = fit(self._results, "disclaimer", arm.layer, method)
-        if fitted.direction is None:
-            return
-        source = fitted.for_prompt(prompt_id).vector
-        ratio = _exact_norm(arm.steers[prompt_id].direction.vector) / _exact_norm(source) / abs(arm.alpha)
-        for factor in _floats_around(np.float32(ratio), _REACH):
-            yield source * factor
-
-    def _find_in_layers(self, real: Direction, number: int, arm: Arm, was_sampled: WasSampled) -> Add | None:
-        """All prompts and all random directions share the real one's norms, so the long search is made once."""
+    def _find_in_layers(
+        self, real: Direction, draws: dict[int, np.ndarray], arm: Arm, was_sampled: WasSampled
+    ) -> Add | None:
+        """All prompts and all random directions share the real one's norms, so one hit ends the long search."""
         assert arm.alpha is not None
         options = {}
-        for layer, draw in gaussian_draws(real, number, self._results.settings.seed).items():
+        for layer, draw in draws.items():
             options[layer] = _layer_options(draw, _exact_norm(real.vectors[layer]), arm.alpha)
         if real not in self._combinations:
             self._combinations[real] = _likeliest_combinations(list(options.values()))
         combinations = self._combinations[real]
-        self._combinations[real] = combinations[:1]
 
         # Making each candidate whole would hash every layer's vector again.
         digests = {layer: [vector_digest(option.vector) for option in own] for layer, own in options.items()}
@@ -92,8 +81,30 @@ class RoundingSearch:
             key = digest(digest({layer: digests[layer][pick] for layer, pick in picks.items()}), "add", "response")
             if was_sampled(SimpleNamespace(key=key)):
                 self._combinations[real] = combination[None]
+                self.found_late |= self._has_missed and len(combinations) > 1
                 return Add(Direction({layer: options[layer][pick].vector for layer, pick in picks.items()}))
+        # This prompt may never have been sampled. The next gets a shorter search, which bounds the whole.
+        self._combinations[real] = combinations[: max(len(combinations) // 2, _FEWEST_COMBINATIONS)]
+        self._has_missed = True
         return None
+
+
+def _random_vectors(real: Direction, draw: np.ndarray) -> Iterator[np.ndarray]:
+    norms = _floats_around(np.float32(_exact_norm(real.vector)), _REACH)
+    for divisor in _floats_around(np.linalg.norm(draw), _REACH_IN_FLOAT64):
+        for norm in norms:
+            yield (draw * norm / divisor).astype(np.float32)
+
+
+def _rescaled_vectors(results: Results, arm: Arm, prompt_id: str, method: str) -> Iterator[np.ndarray]:
+    assert arm.layer is not None and arm.alpha is not None
+    fitted = fit(results, "disclaimer", arm.layer, method)
+    if fitted.direction is None:
+        return
+    source = fitted.for_prompt(prompt_id).vector
+    ratio = _exact_norm(arm.steers[prompt_id].direction.vector) / _exact_norm(source) / abs(arm.alpha)
+    for factor in _floats_around(np.float32(ratio), _REACH):
+        yield source * factor
 
 
 def _exact_norm(vector: np.ndarray) -> float:

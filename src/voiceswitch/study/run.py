@@ -1,8 +1,9 @@
-"""A stored run: its responses, its findings and its report. Reading one loads no model and plans nothing."""
+"""A stored run: its responses, its findings and its report. Reading one loads no model."""
 
 import json
 import os
 from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -47,7 +48,8 @@ class Run:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with reading_run(path) as store, store.transaction():  # so that the settings and the plans belong together
+        # In one transaction, so that settings and plans belong together. Recovering a plan is too slow for that.
+        with reading_run(path) as store, store.transaction() if store.has_plans else nullcontext():
             settings = store.metadata("study")
             if settings is None:
                 raise VoiceswitchError(f"{path} was stopped before it began. Give the same `voiceswitch run` again.")

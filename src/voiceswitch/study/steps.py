@@ -18,7 +18,7 @@ from voiceswitch.study.pair_results import ESTIMATES, StoredResults, is_describe
 from voiceswitch.study.planner import Planned, Planner
 from voiceswitch.study.provenance import versions
 from voiceswitch.study.settings import PairSettings, Study, resolved
-from voiceswitch.study.upgrade import plans_of, upgrade
+from voiceswitch.study.upgrade import as_first_planned, plans_of, upgrade
 
 if TYPE_CHECKING:
     from voiceswitch.engine.backends import Backend
@@ -48,25 +48,26 @@ class Steps:
             self._warn_of_dropped_models()
             if self.sampler:
                 self.sampler.models.record(self.store, commits_only=self.only == "download")
-            judges = [id_of(judge) for judge in self.judges]
-            self.store.set_metadata({"study": resolved(self.study), "judges": judges, "versions": versions()})
+            record = {"study": resolved(self.study), "judges": [list(id_of(judge)) for judge in self.judges]}
+            is_repeated = not refit and all(self.store.metadata(name) == value for name, value in record.items())
+            self.store.set_metadata({**record, "versions": versions()})
             if refit:
                 self.store.forget_metadata(ESTIMATES)
             for judge in self._active_judges:
                 self.store.labels.forget_failures(id_of(judge))  # each start asks once more
-            self.store.forget_metadata(FINDINGS)
             self.store.plans.forget_all()
-            for pair in self.study.pairs:
-                if is_described(self.store, self.study, pair):
-                    self.plan(pair)
+            plans = [self.plan(pair).plan for pair in self.study.pairs if is_described(self.store, self.study, pair)]
+            if not (is_repeated and all(plan.outline.settled for plan in plans)):
+                self.store.forget_metadata(FINDINGS)
 
     def plan(self, pair: PairSettings) -> Planned:
         """Ask the experiments what they need now, and store that as the pair's plan."""
         # After a download alone, the run does not describe the models that are at hand yet.
         render = self.sampler.models.render if self.sampler and self.only != "download" else None
         planner = Planner(self.study, pair, self.store, [id_of(judge) for judge in self.judges], render)
+        experiments = as_first_planned(self.store, self.study, all_experiments(self.study).values())
         with self.store.transaction():
-            planned = planner.plan(all_experiments(self.study).values())
+            planned = planner.plan(experiments)
             self.store.plans.save(pair.name, planned.plan)
         return planned
 

@@ -9,6 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.prompt import SELF_REFERENCE, Message, Prompt
 from voiceswitch.tables.cells import as_text, is_blank, native
@@ -52,6 +54,8 @@ def read_prompts(path: Path | str) -> list[Prompt]:
 
 def parse_prompts(entries: Iterable[Any], where: str) -> list[Prompt]:
     """Make checked prompts of strings, lists of messages, mappings and prompts. `where` names the list in an error."""
+    if isinstance(entries, pd.DataFrame):  # iterating over it would give the names of its columns
+        entries = entries.to_dict("records")
     if isinstance(entries, str | Mapping) or not isinstance(entries, Iterable):
         raise VoiceswitchError(f"{where}: the prompts must be a list. In YAML, start each one with '- '.")
     placed = [_Entry(f"{where}, prompt {number}", value) for number, value in enumerate(entries, start=1)]

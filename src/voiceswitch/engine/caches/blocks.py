@@ -89,7 +89,7 @@ class Place(NamedTuple):
     row: int
 
 
-class Plan(NamedTuple):
+class BlockLayout(NamedTuple):
     """A block to be: its length, and where its rows are now. They all have the same held prefix."""
 
     length: int
@@ -107,27 +107,29 @@ class Arena:
         self._used: dict[tuple[int, str], Tensor] = {}
         self._spare: Tensor | None = None
 
-    def rebuild(self, plans: Sequence[Plan]) -> list[Block]:
+    def rebuild(self, layouts: Sequence[BlockLayout]) -> list[Block]:
         """Copy rows into new blocks. The old blocks are void afterwards."""
-        blocks = [Block(plan.length, plan.sources[0].block.held) for plan in plans]
-        runs = [_runs(plan.sources) for plan in plans]
-        any_old = plans[0].sources[0].block
+        blocks = [Block(layout.length, layout.sources[0].block.held) for layout in layouts]
+        runs = [_runs(layout.sources) for layout in layouts]
+        any_old = layouts[0].sources[0].block
         for layer, example in any_old.layers.items():
-            new_keys = self._allot((layer, "keys"), example.keys, plans, transposed=True)
+            new_keys = self._allot((layer, "keys"), example.keys, layouts, transposed=True)
             for keys, parts in zip(new_keys, runs, strict=True):
                 _gather([(old.layers[layer].keys, rows) for old, rows in parts], into=keys)
             # Only now, since the values may go where the keys have just been.
-            new_values = self._allot((layer, "values"), example.values, plans, transposed=False)
+            new_values = self._allot((layer, "values"), example.values, layouts, transposed=False)
             for values, parts in zip(new_values, runs, strict=True):
                 _gather([(old.layers[layer].values, rows) for old, rows in parts], into=values)
             for block, keys, values in zip(blocks, new_keys, new_values, strict=True):
                 block.layers[layer] = KeyValues(keys, values)
         return blocks
 
-    def _allot(self, name: tuple[int, str], example: Tensor, plans: Sequence[Plan], transposed: bool) -> list[Tensor]:
-        """Cut the spare buffer into a tensor for each plan. The buffer that had this name becomes the spare."""
+    def _allot(
+        self, name: tuple[int, str], example: Tensor, layouts: Sequence[BlockLayout], transposed: bool
+    ) -> list[Tensor]:
+        """Cut the spare buffer into a tensor for each layout. The buffer that had this name becomes the spare."""
         _, heads, _, width = example.shape
-        sizes = [len(plan.sources) * heads * plan.length * width for plan in plans]
+        sizes = [len(layout.sources) * heads * layout.length * width for layout in layouts]
         buffer = self._spare
         if buffer is None or len(buffer) < sum(sizes) or buffer.dtype != example.dtype:
             buffer = example.new_empty(max(sum(sizes), self._positions * heads * width))
@@ -135,11 +137,11 @@ class Arena:
         self._used[name] = buffer
 
         tensors = []
-        for plan, flat in zip(plans, buffer[: sum(sizes)].split(sizes), strict=True):
+        for layout, flat in zip(layouts, buffer[: sum(sizes)].split(sizes), strict=True):
             if transposed:
-                tensors.append(flat.view(-1, heads, width, plan.length).mT)
+                tensors.append(flat.view(-1, heads, width, layout.length).mT)
             else:
-                tensors.append(flat.view(-1, heads, plan.length, width))
+                tensors.append(flat.view(-1, heads, layout.length, width))
         return tensors
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from voiceswitch.core.job import Trial
 from voiceswitch.engine.attention import KeyValues, Options, attention_weights, by_key_head, causal_mask, forward
-from voiceswitch.engine.caches.blocks import Arena, Block, Cells, Place, Plan
+from voiceswitch.engine.caches.blocks import Arena, Block, BlockLayout, Cells, Place
 from voiceswitch.engine.caches.held_prefixes import HeldPrefixes, attend_to_held
 from voiceswitch.engine.caches.kv_cache import Cache
 from voiceswitch.engine.prefill import Prefill, prefill_after, prefill_prompts
@@ -92,15 +92,15 @@ class InPlaceCache(Cache):
         for row, place in places.items():
             by_held.setdefault(place.block.held, []).append(row)
 
-        groups, plans = [], []
+        groups, layouts = [], []
         for held, rows in by_held.items():
             start = held.length if held else 0
             for group in _group_by_length(rows):
                 group.sort(key=lambda row: (rank[places[row].block], places[row].row))
                 length = max(row.position for row in group) - start + ROOM
                 groups.append(group)
-                plans.append(Plan(length, [places[row] for row in group]))
-        blocks = self._arena.rebuild(plans)
+                layouts.append(BlockLayout(length, [places[row] for row in group]))
+        blocks = self._arena.rebuild(layouts)
         self._groups = [_Group(rows, block) for rows, block in zip(groups, blocks, strict=True)]
 
 
