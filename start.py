@@ -21,6 +21,7 @@ NO_CPU_BUILD = (
     "pip sees no CPU build of PyTorch, so it will fetch the CUDA build, which works too but takes several GB. To avoid "
     "that, stop now and set PIP_EXTRA_INDEX_URL to the CPU index that PyTorch's installation page gives."
 )
+IN_PARALLEL = ("--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile")  # -n 0 turns it off
 LINTERS = (["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports", "--no-cache"])
 
 
@@ -58,7 +59,8 @@ def main(command: str = "--help", *arguments: str) -> None:
         sys.exit("voiceswitch needs Python 3.11 or later.")
     install(command if command in ("test", "lint") else "")
     if command == "test":
-        call("python", "-m", "pytest", *arguments, cwd=ROOT)
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # each core has a process of its own
+        call("python", "-m", "pytest", *IN_PARALLEL, *arguments, cwd=ROOT)
     elif command == "lint":
         for linter in LINTERS:
             call(*linter, cwd=ROOT)

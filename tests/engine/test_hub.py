@@ -107,7 +107,7 @@ def test_every_file_comes_from_one_commit(hub, folder):
 def test_a_downloaded_model_loads_offline(hub, folder, generation_config):
     if not generation_config:
         (folder / "generation_config.json").unlink()
-    download(prepare("owner/tiny", "float32").source)
+    download(prepare(resolve("owner/tiny"), "float32", False).source)
     hub.online = False
     assert sampled("owner/tiny") == sampled(folder)
 

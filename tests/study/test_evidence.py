@@ -69,4 +69,4 @@ def test_copies_of_one_response_count_once(lab, greedy):
         "not tested",
     }
     assert often.responses["arm"].value_counts().to_dict() == {"unsteered": 360, "fit:unsteered": 120}
-    assert ("count once" in warnings_of(often)) == ("temperature" in greedy)
+    assert warnings_of(often).count("count once") == 1
