@@ -37,6 +37,7 @@ def findings(pairs):
         summary=[f"From a child to a researcher, the disclaimer rate changes by {pair.effect('researcher', 'child')}."],
         tables=[vs.Table(name="rates", title="Disclaimers by asker", columns=columns, rows=rows, headline=True)],
         figures=[vs.Figure(name="rates", title="Disclaimers by asker", kind="points", panels=[panel], y_range=(0, 1))],
+        leads=True,
     )
 
 
