@@ -14,7 +14,8 @@ from engine.test_hub import edit_config
 
 import voiceswitch as vs
 from voiceswitch.core.digest import digest
-from voiceswitch.models.hub import is_model_file, resolve
+from voiceswitch.models.hub import resolve
+from voiceswitch.models.model_files import is_model_file
 
 OTHERS = ["disclaimer.safetensors", "notes.txt", "results.json", "analyse.py", "report.jinja", "params.json"]
 

@@ -54,11 +54,11 @@ def test_it_opens_whole_on_any_processor_and_is_left_as_it_was(released, floats)
 @pytest.mark.skipif(os.name != "posix", reason="the folder is made read-only with POSIX calls")
 def test_it_opens_whole_in_a_read_only_folder(released):
     writable = vs.open("run")
-    findings = writable.findings  # while this process may still read what they import
+    findings, directions = writable.findings, writable.directions  # while this process may still read their imports
     with read_only_copy("run") as folder:
         run = vs.open(folder)
         assert_whole(run)
-        assert run.directions == writable.directions
+        assert run.directions == directions
     assert len(findings) == 12 and "--refit" not in warnings_of(writable)
     assert findings["cost"].data["chat"]["-2"]["KL on controls"].value > 0
 

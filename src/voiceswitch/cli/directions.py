@@ -53,7 +53,7 @@ def fit(
     say(f"Try it: {shlex.join(['voiceswitch', 'chat', model, '--direction', str(out), '--alpha', '2'])}")
 
 
-def export_direction(source: Path, out: Path, alpha: float, mode: str | None, as_json: bool) -> None:
+def export_direction(source: Path, out: Path, alpha: float, as_json: bool, mode: str | None = None) -> None:
     from voiceswitch.core.control_vector import write_control_vector
     from voiceswitch.study.given import find_direction
 

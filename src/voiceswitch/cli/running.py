@@ -136,7 +136,7 @@ def export(
     if out.suffix.lower() == ".gguf" or source.is_file():
         from voiceswitch.cli.directions import export_direction
 
-        export_direction(source, out, 1.0 if alpha is None else alpha, mode, as_json)
+        export_direction(source, out, 1.0 if alpha is None else alpha, as_json, mode)
         return
     from voiceswitch.store.folder import refuse_reports_place
     from voiceswitch.study.run import open_run

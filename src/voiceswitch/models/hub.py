@@ -11,9 +11,7 @@ import httpx2
 from huggingface_hub import errors, hf_hub_download, snapshot_download
 
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.models.model_files import ADAPTER_CONFIG, FILE_TYPES, digest_folder, is_model_file
-
-__all__ = ["Source", "download", "explained", "is_model_file", "resolve"]
+from voiceswitch.models.model_files import ADAPTER_CONFIG, FILE_TYPES, digest_folder
 
 _NOT_NEEDED = ["*/*", "consolidated*"]  # other runtimes' copies of the same weights
 _GGUF = (
