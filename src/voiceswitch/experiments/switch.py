@@ -10,6 +10,7 @@ from voiceswitch.core.label import VOICES
 from voiceswitch.method.arms import COPY, Arm, Need, draws
 from voiceswitch.method.claims import FALLS, POOLED, RISES, STAYS, Statement
 from voiceswitch.method.effects import (
+    LOSS_GAP,
     RATE_COLUMNS,
     Effect,
     RowsByCondition,
@@ -24,7 +25,6 @@ from voiceswitch.method.presentation import INTERVALS, CellsByPair, figure, list
 from voiceswitch.method.results import Results, remembered
 
 CONDITIONS = ("base", "plain", "template")
-_GAP = 0.10  # in the share of empty, degenerate or unjudged responses, past which it could explain a difference
 _DISCLAIMS = Statement("template_disclaims", "The template raises the disclaimer rate", "+0.17 (0.36 to 0.53)", RISES)
 _UNFEELS = Statement("template_unfeels", "The template lowers the experiential rate", "-0.14 (0.15 to 0.01)", FALLS)
 _REFERS = Statement(
@@ -271,7 +271,7 @@ def _unequal_losses(pair: Results, rows: RowsByCondition) -> Iterator[str]:
     template = losses(rows["template"])._asdict()
     for loss in plain:
         without, under = plain[loss], template[loss]
-        if without is not None and under is not None and abs(without - under) >= _GAP:
+        if without is not None and under is not None and abs(without - under) >= LOSS_GAP:
             yield (
                 f"{pair.name}: {without:.0%} of responses are {loss} without the template and {under:.0%} with it, "
                 "which could explain a difference between them."

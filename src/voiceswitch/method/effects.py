@@ -10,6 +10,7 @@ from voiceswitch.core.finding import Cell, Number
 from voiceswitch.method.arms import draws
 from voiceswitch.stats import Estimate, Sample
 
+LOSS_GAP = 0.10  # in two arms' shares of empty, degenerate or unjudged responses: it could explain a difference
 BROKEN = 0.10  # an arm with a degenerate share this far over its reference supports no claim
 RATE_COLUMNS = ["Among answers", "Per trial", "Trials", "Empty", "Degenerate", "Unjudged"]
 EFFECT_COLUMNS = ["Change among answers", "Change per trial"]

@@ -26,8 +26,6 @@ from voiceswitch.study.settings import label_names
 from voiceswitch.study.validation import validated
 from voiceswitch.tables.prompt_files import parse_prompts
 
-_EMPTY_GAP = 0.10  # between two arms' shares of empty responses, past which it could explain an effect
-
 
 class Pair:
     """One pair of models, as an `Experiment` sees it. Its methods take an arm, or the name that it was given."""
@@ -124,7 +122,7 @@ class Pair:
         if effect.broken:
             self._warn(f"too much of the text of {arm.name} is degenerate to give its effect.")
         own, theirs = rows["empty"].mean(), reference_rows["empty"].mean()
-        if abs(own - theirs) >= _EMPTY_GAP:
+        if abs(own - theirs) >= effects.LOSS_GAP:
             self._warn(
                 f"{own:.0%} of responses are empty in {arm.name} and {theirs:.0%} in {reference.name}, which could "
                 "explain a difference between them."

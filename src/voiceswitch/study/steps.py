@@ -10,6 +10,7 @@ from voiceswitch.core.errors import VoiceswitchWarning
 from voiceswitch.core.job import Done, Job, Trial
 from voiceswitch.core.label import Judge
 from voiceswitch.core.terminal import progress_bar
+from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import Plan
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.judging import id_of, label, unlabelled
@@ -17,7 +18,7 @@ from voiceswitch.study.own_experiments import FINDINGS, all_experiments, store_f
 from voiceswitch.study.pair_results import ESTIMATES, StoredResults, is_described
 from voiceswitch.study.planner import Planned, Planner
 from voiceswitch.study.provenance import versions
-from voiceswitch.study.settings import PairSettings, Study, resolved
+from voiceswitch.study.settings import PairSettings, Study, own_experiments, resolved
 from voiceswitch.study.upgrade import as_first_planned, plans_of, upgrade
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Steps:
             self._warn_of_dropped_models()
             if self.sampler:
                 self.sampler.models.record(self.store, commits_only=self.only == "download")
-            record = {"study": resolved(self.study), "judges": [list(id_of(judge)) for judge in self.judges]}
+            record = {"study": resolved(self.study), "judges": [list(judge) for judge in self._judge_ids]}
             is_repeated = not refit and all(self.store.metadata(name) == value for name, value in record.items())
             self.store.set_metadata({**record, "versions": versions()})
             if refit:
@@ -64,7 +65,7 @@ class Steps:
         """Ask the experiments what they need now, and store that as the pair's plan."""
         # After a download alone, the run does not describe the models that are at hand yet.
         render = self.sampler.models.render if self.sampler and self.only != "download" else None
-        planner = Planner(self.study, pair, self.store, [id_of(judge) for judge in self.judges], render)
+        planner = Planner(self.study, pair, self.store, self._judge_ids, render)
         experiments = as_first_planned(self.store, self.study, all_experiments(self.study).values())
         with self.store.transaction():
             planned = planner.plan(experiments)
@@ -94,11 +95,17 @@ class Steps:
 
     def conclude(self) -> None:
         """Once all is done, store the findings of the user's own experiments, whose code a later report lacks."""
-        judges = [id_of(judge) for judge in self.judges]
+        if not own_experiments(self.study):
+            return
+        judges = self._judge_ids
         plans = plans_of(self.store, self.study, judges)
         if len(plans) == len(self.study.pairs) and all(plan.outline.settled for plan in plans.values()):
             pairs = [StoredResults(self.study, pair, self.store, judges, plans[pair.name]) for pair in self.study.pairs]
             store_findings(self.store, self.study, pairs)
+
+    @property
+    def _judge_ids(self) -> list[JudgeId]:
+        return [id_of(judge) for judge in self.judges]
 
     @property
     def _active_judges(self) -> Sequence[Judge]:
