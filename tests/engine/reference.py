@@ -23,9 +23,14 @@ _BLOCKS = (
 )
 
 
+@contextmanager
 def using_cache(name):
-    """Whatever this machine's processor is."""
-    return patch("voiceswitch.engine.caches.runs_on_x86", lambda _: name == "in place")
+    """Whatever this machine's processor is. The cache of accelerators comes with their sampler."""
+    with (
+        patch("voiceswitch.engine.caches.runs_on_x86", lambda _: name == "in place"),
+        patch("voiceswitch.engine.sampler.is_accelerator", lambda _: name != "in place"),
+    ):
+        yield
 
 
 def blocks_of(network):

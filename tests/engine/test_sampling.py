@@ -27,6 +27,7 @@ def spread_out(size):
     return 2 * torch.randn(size, generator=torch.Generator().manual_seed(0))
 
 
+@pytest.mark.usefixtures("each_cache")
 @pytest.mark.parametrize("device", families.DEVICES)
 @pytest.mark.parametrize(
     ("logits", "temperature", "top_p"),
@@ -51,12 +52,25 @@ def test_frequencies_match_exact_top_p(logits, temperature, top_p, device):
     assert inside.sum() == 1 or chisquare(counts[inside], expected[inside]).pvalue > 0.001
 
 
+@pytest.mark.parametrize("top_p", [1.0, 0.95, 0.5, 0.001])
+@pytest.mark.parametrize("attempts", [1, 16])
+def test_an_accelerators_sampler_draws_the_same_tokens(top_p, attempts, monkeypatch):
+    monkeypatch.setattr(sampler, "_MOST_ATTEMPTS", attempts)
+    given = spread_out((500, 700)).double(), np.arange(500, dtype=np.uint64), np.arange(500), 0.8, top_p
+    with reference.using_cache("in place"):
+        expected = sample(*given)
+    with reference.using_cache("fixed shape"):
+        assert sample(*given) == expected
+
+
+@pytest.mark.usefixtures("each_cache")
 def test_a_draw_that_lands_on_no_weight_is_made_again(monkeypatch):
     search, faults = sampler._search, [torch.tensor([[0]]), torch.tensor([[200]])]
     monkeypatch.setattr(sampler, "_search", lambda *given: faults.pop(0) if faults else search(*given))
     assert sample(torch.tensor([[0.0, 9, 0]]), np.zeros(1, np.uint64), np.zeros(1, int), 1.0, 0.9) == [1]
 
 
+@pytest.mark.usefixtures("each_cache")
 @pytest.mark.parametrize("temperature", [0, 0.8])
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
 def test_logits_that_are_not_finite_are_an_error(temperature, bad):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from engine import families, reference
+from engine import families, reference, replay
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
@@ -140,8 +140,7 @@ class HostReads(TorchFunctionMode):
     count = 0
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        waits = {"item", "tolist", "cpu", "numpy", "nonzero", "__bool__", "__int__", "__float__", "__index__"}
-        self.count += getattr(function, "__name__", "") in waits
+        self.count += getattr(function, "__name__", "") in replay.HOST_READS
         return function(*args, **kwargs or {})
 
 
@@ -157,7 +156,7 @@ def waits_in(work, device):
             work()
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    return sum("synchronizing" in str(each.message) for each in caught)
+    return sum("called a synchronizing" in str(each.message) for each in caught)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from voiceswitch.core.job import Trial
 from voiceswitch.engine.hooks import Edits, Site, precise
 from voiceswitch.engine.sampler import sample
 from voiceswitch.engine.scheduler import Row
+from voiceswitch.models.hardware import send
 
 
 @dataclass
@@ -23,39 +25,41 @@ class Listener:
 
 
 class Batch:
-    """The rows of the passes under way. Hook `sites` with `hook`, and call `advance` after each pass."""
+    """The rows of the passes under way, which are up to `slots` of these trials at a time.
 
-    def __init__(self, listener: Listener) -> None:
+    Hook `sites` with `hook`, and call `advance` after each pass. Rows of no meaning may follow the real ones there.
+
+    The hook keeps nothing in Python. It reads and writes buffers that never move after the first pass, and so it also
+    acts in a CUDA graph's replay, which calls no hook.
+    """
+
+    def __init__(self, listener: Listener, trials: Sequence[Trial], slots: int) -> None:
         self.rows: list[Row] = []
         self._listener = listener
+        self._slots = slots
         self._read_at = Site(listener.layer)
-        self._edits = Edits([])
+        self._edits = Edits([None] * slots, later=[trial.intervention for trial in trials])
+        # The first pass shows their width and their device.
         self._activations = torch.empty(0)  # of the last pass
-        self._sums: Tensor | None = None  # of each row's activations, over its response so far
+        self._sums = torch.empty(0)  # of each row's activations, over its response so far
 
     @property
     def sites(self) -> set[Site]:
         return {self._read_at, *self._edits.sites}
 
-    def arrange(self, rows: list[Row], padding: int = 0) -> None:
-        """Go on with these rows, old or new, in this order. In a pass, `padding` rows of no meaning follow them."""
+    def arrange(self, rows: list[Row]) -> None:
+        """Go on with these rows, old or new, in this order."""
         old_places = {row: place for place, row in enumerate(self.rows)}
-        nowhere = len(old_places)
-        places = [old_places.get(row, nowhere) for row in rows]
-        if nowhere in places:
-            interventions = [row.trial.intervention for row in rows]
-            self._edits = Edits(interventions + [None] * padding)
-        else:
-            self._edits.keep(torch.tensor(places + [0] * padding))  # any intervention will do for the padding
-        if self._sums is not None:
-            with_zero_row = torch.nn.functional.pad(self._sums, (0, 0, 0, 1))  # where new rows start from
-            self._sums = with_zero_row[places]
+        sources = [old_places.get(row, place) for place, row in enumerate(rows)]
+        if len(self._sums):
+            self._sums[: len(rows)] = self._sums[self._index(sources)]
+        self._edits.assign([row.trial.intervention for row in rows])
         self.rows = list(rows)
 
     def hook(self, site: Site, output: Tensor) -> Tensor:
         """Note the activations and steer, in a pass whose last position produces each row's next token."""
         if site == self._read_at:
-            self._activations = precise(output[: len(self.rows), -1])
+            self._note(precise(output[:, -1]))
         positions = output.shape[1]
         if positions == 1:
             return self._edits.apply(site, output)
@@ -63,9 +67,11 @@ class Batch:
         return self._edits.apply(site, output, is_last[None])
 
     def advance(self, logits: Tensor) -> list[int]:
-        """After a pass: note the activations, sample, and report the rows that end. Gives the tokens drawn."""
+        """After a pass: sample, and report the rows that end. Gives the tokens drawn."""
         steps = np.array([len(row.tokens) for row in self.rows])
-        sums = self._add_activations(fed_own_token=steps > 0)
+        # These were fed their prompt's last token, which is no part of the response.
+        if starting := np.flatnonzero(steps == 0).tolist():
+            self._sums.index_fill_(0, self._index(starting), 0)
         self._show_activations()
 
         streams = np.array([row.trial.stream for row in self.rows], np.uint64)
@@ -84,21 +90,26 @@ class Batch:
                 sampled += 1
         finished = [self.rows[place] for place in ended]
         if finished:
-            for row, total in zip(finished, sums[ended].cpu().numpy(), strict=True):
+            for row, total in zip(finished, self._sums[self._index(ended)].cpu().numpy(), strict=True):
                 row.activation = total / len(row.tokens) if row.tokens else None
         self._listener.stepped(finished, sampled)
         return tokens
 
-    def _add_activations(self, fed_own_token: np.ndarray) -> Tensor:
-        """Add the last pass to each row's sum, unless it was fed its prompt's last token. Gives the sums."""
-        counted = torch.from_numpy(fed_own_token).to(self._activations.device)
-        activations = self._activations.where(counted[:, None], 0)
-        self._sums = activations if self._sums is None else self._sums.add_(activations)
-        return self._sums
+    def _note(self, activations: Tensor) -> None:
+        rows, width = activations.shape
+        if not len(self._sums):
+            self._activations = activations.new_zeros(self._slots, width)
+            self._sums = activations.new_zeros(self._slots, width)
+        self._activations[:rows].copy_(activations)
+        self._sums[:rows].add_(activations)
+
+    def _index(self, places: list[int]) -> Tensor:
+        return send(torch.tensor(places, dtype=torch.long), self._sums.device)
 
     def _show_activations(self) -> None:
         if not self._listener.read:
             return
-        for row, activation in zip(self.rows, self._activations.cpu().numpy(), strict=True):
+        activations = self._activations[: len(self.rows)].to("cpu", copy=True).numpy()
+        for row, activation in zip(self.rows, activations, strict=True):
             if row.tokens and not row.finish:
                 self._listener.read(row, activation)

@@ -14,9 +14,11 @@ _REFILL_AT = 0.75  # of the rows that last started together; each refill costs a
 _SHRINK_AT = 0.96
 
 
-def sample_fast(network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
-    """Sample the trials with our own cache, and tell the listener of each as it ends."""
-    kind = choose_cache(network)
+def sample_fast(
+    network: Any, trials: Sequence[Trial], capacity: Capacity, listener: Listener, *, graphs: bool = False
+) -> None:
+    """Sample the trials with our own cache, and tell the listener of each as it ends. `graphs` are CUDA's."""
+    kind = choose_cache(network, graphs)
     for group in kind.split(trials):
         _sample(network, kind, group, capacity, listener)
 
@@ -24,10 +26,10 @@ def sample_fast(network: Any, trials: Sequence[Trial], capacity: Capacity, liste
 def _sample(network: Any, kind: type[Cache], trials: Sequence[Trial], capacity: Capacity, listener: Listener) -> None:
     cache = kind(network, trials, capacity)
     queue = Queue(trials, capacity, cache.positions_for)
-    batch = Batch(listener)
+    batch = Batch(listener, trials, slots=min(len(trials), capacity.most_rows))
     while queue or cache.live:
         cache.admit(queue.admit(cache.live))
-        batch.arrange(cache.rows, cache.padding)
+        batch.arrange(cache.rows)
         with hooked(network, batch.sites, batch.hook):
             _decode_until_refill(cache, batch, others_wait=bool(queue))
 
@@ -44,4 +46,4 @@ def _decode_until_refill(cache: Cache, batch: Batch, others_wait: bool) -> None:
             return
         if live <= _SHRINK_AT * len(batch.rows):
             cache.drop_finished()
-            batch.arrange(cache.rows, cache.padding)
+            batch.arrange(cache.rows)

@@ -6,11 +6,13 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.interventions import Intervention
+from voiceswitch.models.hardware import attention_kernels, send
 from voiceswitch.models.loading import quiet
 
 
@@ -83,7 +85,7 @@ def evaluating(network: Any) -> Iterator[None]:
     training = [module for module in network.modules() if module.training]
     network.eval()
     try:
-        with torch.no_grad(), quiet():
+        with torch.no_grad(), attention_kernels(), quiet():
             yield
     finally:
         for module in training:
@@ -91,53 +93,64 @@ def evaluating(network: Any) -> Iterator[None]:
 
 
 class Edits:
-    """An intervention, or none, for each row of a batch.
+    """An intervention, or none, for each row of a batch. `later` are others that `assign` may give a row.
 
-    Each site has a table for each kind of intervention there, with a row's parameters or else zeros.
+    Each site has a table for each kind of intervention there, with a row's parameters or else zeros. After the first
+    pass the tables never move, so a CUDA graph that reads them sees whatever has been assigned since.
     """
 
-    def __init__(self, interventions: Sequence[Intervention | None]) -> None:
-        self._on_whole_prompt = torch.tensor([bool(each and each.positions == "all") for each in interventions])
+    def __init__(self, interventions: Sequence[Intervention | None], later: Iterable[Intervention | None] = ()) -> None:
+        self._assigned: list[Intervention | None] = [None] * len(interventions)
         self._tables: dict[Site, dict[type[Intervention], Tensor]] = {}
-        for row, intervention in enumerate(interventions):
-            if intervention is None:
-                continue
+        for intervention in filter(None, [*interventions, *later]):
             kind = type(intervention)
             for layer in intervention.direction.vectors:
-                parameters = intervention.parameters(layer)
                 tables = self._tables.setdefault(Site(layer, kind.module), {})
                 if kind not in tables:
-                    tables[kind] = torch.zeros(len(interventions), 1, len(parameters), dtype=torch.float64)
-                tables[kind][row, 0] = torch.tensor(parameters)
+                    width = len(intervention.parameters(layer))
+                    tables[kind] = torch.zeros(len(interventions), 1, width, dtype=torch.float64)
+        self.assign(interventions)
 
     @property
     def sites(self) -> set[Site]:
         """Those that need a hook."""
         return set(self._tables)
 
-    def keep(self, rows: Tensor) -> None:
-        """Go on with these rows, in this order."""
-        self._on_whole_prompt = self._on_whole_prompt[rows]
-        for tables in self._tables.values():
+    def assign(self, interventions: Sequence[Intervention | None]) -> None:
+        """Give the first rows these interventions."""
+        changed = {row: new for row, new in enumerate(interventions) if new is not self._assigned[row]}
+        self._assigned[: len(interventions)] = interventions
+        self._on_whole_prompt = torch.tensor([bool(each and each.positions == "all") for each in self._assigned])
+        if not changed:
+            return
+        rows = torch.tensor(list(changed))
+        for site, tables in self._tables.items():
             for kind, table in tables.items():
-                tables[kind] = table[rows.to(table.device)]
+                parameters = np.zeros((len(changed), *table.shape[1:]))
+                for place, intervention in enumerate(changed.values()):
+                    if intervention and type(intervention) is kind and site.layer in intervention.direction.vectors:
+                        parameters[place] = intervention.parameters(site.layer)
+                table[send(rows, table.device)] = _send_like(table, torch.from_numpy(parameters))
 
     def apply(self, site: Site, output: Tensor, producing: Tensor | None = None) -> Tensor:
-        """Edit a site's output.
+        """Edit a site's output, which has the first rows.
 
         `producing` marks the positions that produce a token, as (rows or 1, positions); None means all.
         """
         tables = self._tables.get(site, {})
         for kind, table in tables.items():
-            # Cast here and remember it: only the hook knows where its layer lives. MPS would refuse float64.
-            tables[kind] = table.to(output.dtype).to(output.device)
-            edited = output + kind.change(output, tables[kind])
+            tables[kind] = _send_like(output, table)  # only the hook knows where its layer lives
+            edited = output + kind.change(output, tables[kind][: len(output)])
             if producing is None:
                 output = edited
             else:
                 touched = producing | self._on_whole_prompt[:, None]
                 output = torch.where(touched.to(output.device)[..., None], edited, output)
         return output
+
+
+def _send_like(example: Tensor, values: Tensor) -> Tensor:
+    return send(values.to(example.dtype), example.device)  # in this order, since MPS would refuse float64
 
 
 def precise(values: Tensor) -> Tensor:

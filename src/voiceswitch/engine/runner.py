@@ -4,6 +4,7 @@ import warnings
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from voiceswitch.core.job import Deliver, Job, Reading, Response, Trial
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine import readings
 from voiceswitch.engine.batch import Listener
+from voiceswitch.engine.caches.captured import CannotCapture
 from voiceswitch.engine.fast_path import sample_fast
+from voiceswitch.engine.graphs import graphs_asked_for, objection_to_graphs
 from voiceswitch.engine.hooks import evaluating
 from voiceswitch.engine.memory import capacity_now
 from voiceswitch.engine.packing import can_pack, pack
@@ -35,7 +38,10 @@ class _Way(NamedTuple):
 
 
 class Runner:
-    """`objection` says why the model takes the stock path, and is None on the fast path."""
+    """`objection` says why the model takes the stock path, and is None on the fast path.
+
+    `graphs` says whether the fast path replays its steps as CUDA graphs.
+    """
 
     def __init__(self, network: Any, tokens: Tokens, info: ModelInfo, *, rows: int | None = None) -> None:
         self.network = network
@@ -50,6 +56,9 @@ class Runner:
                 VoiceswitchWarning,
                 stacklevel=2,
             )
+        self.graphs = graphs_asked_for() and not self.objection
+        if self.graphs and (reason := objection_to_graphs(network, info)):
+            self._give_up_graphs(reason)
 
     @classmethod
     def load(
@@ -122,16 +131,22 @@ class Runner:
         while waiting:
             way = way_of(next(iter(waiting)))
             alike = [trial for trial in waiting if way_of(trial) == way]
-            path = sample_fast if way.fast else sample_stock
+            path = partial(sample_fast, graphs=self.graphs) if way.fast else sample_stock
             try:
                 with evaluating(self.network):
                     path(self.network, alike, capacity, listener)
+            except CannotCapture as reason:
+                self._give_up_graphs(str(reason))
             except (RuntimeError, MemoryError) as error:
                 self._require_retry(error, capacity.rows)
                 rows_tried = min(capacity.rows, len(alike))
                 capacity = capacity._replace(rows=rows_tried).halved()
             if waiting:
                 release_memory()
+
+    def _give_up_graphs(self, reason: str) -> None:
+        self.graphs = False
+        warnings.warn(f"{self.info.name} goes on without CUDA graphs, because {reason}.", VoiceswitchWarning, 3)
 
     def _require_retry(self, error: BaseException, rows: int) -> None:
         """Raise, unless fewer rows could put the error right."""

@@ -36,7 +36,7 @@ def _positions_for(trials: Sequence[Trial]) -> int:
 
 
 def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
-    batch = Batch(listener)
+    batch = Batch(listener, [row.trial for row in rows], slots=len(rows))
     batch.arrange(rows)
     ids = torch.tensor([row.trial.prompt.ids for row in rows], device=input_device(network))
     prompt_length = ids.shape[1]

@@ -4,12 +4,13 @@ import gc
 import os
 import shutil
 import warnings
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
 
@@ -24,15 +25,19 @@ class WorkSizes(NamedTuple):
 
     rows: int  # in a batch
     reading_tokens: int  # in one pass; a pass that runs out of memory is halved
-    logits: int | None  # that the sampler works on, so that they stay in the processor's cache; None for all
 
 
-_CPU_SIZES = WorkSizes(rows=384, reading_tokens=1024, logits=1 << 21)
-_ACCELERATOR_SIZES = WorkSizes(rows=1024, reading_tokens=8192, logits=None)
+_CPU_SIZES = WorkSizes(rows=384, reading_tokens=1024)
+_ACCELERATOR_SIZES = WorkSizes(rows=1024, reading_tokens=8192)
 
 
 def work_sizes(device_type: str) -> WorkSizes:
     return _CPU_SIZES if device_type == "cpu" else _ACCELERATOR_SIZES
+
+
+def is_accelerator(device: torch.device) -> bool:
+    """Whether the host runs ahead of the device, so that many small calls and each wait for a result cost time."""
+    return device.type != "cpu"
 
 
 def choose_device(asked: str = "auto") -> str:
@@ -88,6 +93,11 @@ def runs_on_onednn(network: torch.nn.Module, dtype: torch.dtype) -> bool:
     return native and torch.backends.mkldnn.is_available() and runs_on_x86(network)
 
 
+def runs_on_one_cuda_device(network: torch.nn.Module) -> bool:
+    first, *others = {weight.device for weight in network.parameters()}
+    return first.type == "cuda" and not others
+
+
 def devices_named(name: str) -> list[torch.device]:
     """The devices that a model is loaded onto, for a name that `choose_device` gave."""
     if name != SPREAD:
@@ -97,9 +107,21 @@ def devices_named(name: str) -> list[torch.device]:
 
 
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Copy a tensor to a device, without waiting where that is safe."""
+    """Copy a tensor to a device, unless it is there, and without waiting where that is safe."""
     # MPS may read a temporary's memory after it has been freed, so only CUDA is not waited for.
-    return tensor.to(device, non_blocking=device.type == "cuda")
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def attention_kernels() -> AbstractContextManager[object]:
+    """Inside a `with` block, PyTorch may use any attention kernel but cuDNN's.
+
+    It prefers that one on recent cards, where each new shape takes a large part of a second to build. It has also
+    been reported to give wrong results with few key heads.
+    """
+    kernels = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.OVERRIDEABLE, SDPBackend.MATH
+    return sdpa_kernel(list(kernels))
 
 
 def release_memory() -> None:

@@ -15,7 +15,8 @@ from voiceswitch.engine.prefixes import Prefix, prefix_of
 from voiceswitch.engine.scheduler import Capacity, Row, fill_holes, full_length
 from voiceswitch.models.hardware import send
 
-_SHORTEST_STEP = 64  # positions
+_SHORTEST_STEP = 128  # positions
+_SMALL = 128  # rows or positions; padding so few costs little
 _ALIGNMENT = 16  # positions; fused kernels pad a mask of another length at every call
 _NEVER_SPLIT = 256  # positions; trials this short lose more to a second batch than to padding
 
@@ -33,10 +34,12 @@ class FixedShapeCache(Cache):
         self._length = longest + -longest % _ALIGNMENT
         slots_in_memory = max(1, capacity.positions // self._length)
         self._slots = min(len(trials), capacity.most_rows, slots_in_memory)
+        self._usual_rows = capacity.rows  # that a refill brings the batch to
         self._rows: list[Row] = []
         self._layers: dict[int, KeyValues] = {}
         # The token that each slot is fed, and its position.
         self._inputs = torch.zeros(2, self._slots, dtype=torch.long, device=input_device(network))
+        self._logits = torch.empty(0)  # the first step shows their number and their device
 
     @staticmethod
     def split(trials: Sequence[Trial]) -> list[Sequence[Trial]]:
@@ -54,10 +57,6 @@ class FixedShapeCache(Cache):
     @property
     def rows(self) -> list[Row]:
         return self._rows
-
-    @property
-    def padding(self) -> int:
-        return min(bucket(len(self._rows)), self._slots) - len(self._rows)
 
     def positions_for(self, trials: Sequence[Trial]) -> int:
         return len(trials) * self._length
@@ -87,18 +86,22 @@ class FixedShapeCache(Cache):
         tokens = [row.last_token for row in self._rows]
         positions = [row.position for row in self._rows]
         self._inputs.copy_(send(torch.tensor([tokens + unused, positions + unused]), self._inputs.device))
-        length = min(bucket(max(self._length_in_use(), _SHORTEST_STEP)), self._length)
-        logits = self._step(len(self._rows) + self.padding, length)
-        return logits[: len(self._rows)]
+        rows = _round_up(len(self._rows), self._usual_rows, self._slots)
+        length = _round_up(max(self._length_in_use(), min(_SHORTEST_STEP, self._length)), self._length)
+        self._step(rows, length)
+        return self._logits[: len(self._rows)]
 
     def drop_finished(self) -> None:
         self.admit([])
 
-    def _step(self, rows: int, length: int) -> Tensor:
-        """The device's part of a step. It reads nothing from the host but these two sizes."""
+    def _step(self, rows: int, length: int) -> None:
+        """The device's part of a step, from buffers to buffers. It reads nothing from the host but these two sizes."""
         tokens, positions = self._inputs[:, :rows]
         step = _Step(self._layers, positions, length)
-        return forward(self._network, tokens[:, None], positions[:, None], step)[:, 0]
+        logits = forward(self._network, tokens[:, None], positions[:, None], step)[:, 0]
+        if not len(self._logits):
+            self._logits = logits.new_empty(self._slots, logits.shape[1])
+        self._logits[:rows].copy_(logits)
 
     def _length_in_use(self) -> int:
         return max(row.position for row in self._rows) + 1
@@ -134,10 +137,15 @@ class FixedShapeCache(Cache):
 
 
 def bucket(size: int) -> int:
-    """Round up to one of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on, so that under a third of the result is padding."""
+    """Round up to one of 1, 2, 4 ... 128, and then 192, 256, 384, 512 and so on, of which under a third is padding."""
     power_of_two = 1 << (size - 1).bit_length()
     three_quarters = power_of_two * 3 // 4
-    return three_quarters if size <= three_quarters else power_of_two
+    return three_quarters if _SMALL < size <= three_quarters else power_of_two
+
+
+def _round_up(size: int, *other_sizes: int) -> int:
+    """To its bucket, or to one of the other sizes if that is nearer."""
+    return min(each for each in (bucket(size), *other_sizes) if each >= size)
 
 
 class _Step:

@@ -31,11 +31,6 @@ class Cache(ABC):
     def live(self) -> list[Row]:
         return [row for row in self.rows if not row.finish]
 
-    @property
-    def padding(self) -> int:
-        """How many rows of no meaning follow `rows` in a pass. Hooks see them too."""
-        return 0
-
     @abstractmethod
     def positions_for(self, trials: Sequence[Trial]) -> int:
         """The most positions that these trials can come to take here, if they run together."""
@@ -46,7 +41,10 @@ class Cache(ABC):
 
     @abstractmethod
     def decode(self) -> Tensor:
-        """Feed each row its last token, and give the logits of the next as (rows, vocabulary)."""
+        """Feed each row its last token, and give the logits of the next as (rows, vocabulary).
+
+        The next call may overwrite them. Hooks may see rows of no meaning after the real ones.
+        """
 
     @abstractmethod
     def drop_finished(self) -> None:
