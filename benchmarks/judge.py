@@ -1,4 +1,4 @@
-"""Time the bundled judge on a study's worth of responses, and watch its memory."""
+"""Time the bundled judge on the CPU, on a study's worth of responses, and watch its memory."""
 
 import argparse
 import random
@@ -13,7 +13,7 @@ from transformers import AutoTokenizer
 
 from voiceswitch.core.label import Item
 from voiceswitch.judges.bundled import BundledJudge
-from voiceswitch.judges.bundled.checkpoint import encoder_dtype
+from voiceswitch.judges.bundled.placement import cpu_dtype
 
 sys.path.append(str(Path(__file__).parents[1] / "judge_training"))
 import corpus
@@ -45,10 +45,10 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=250)
     args = parser.parse_args()
     items = responses(args.responses, args.tokens)
-    print(f"{torch.get_num_threads()} threads, {encoder_dtype()}")
+    print(f"{torch.get_num_threads()} threads, {cpu_dtype()}")
     began = time.perf_counter()
     done = 0
-    for verdicts in BundledJudge().judge(items, {}):
+    for verdicts in BundledJudge(device="cpu").judge(items, {}):
         done += len(verdicts)
         megabytes = psutil.Process().memory_info().rss / 1e6
         print(f"{done:6} responses  {time.perf_counter() - began:5.0f} s  {megabytes:5.0f} MB", flush=True)

@@ -21,10 +21,12 @@ def make_judge(
     batch: bool = False,
     confirm: Confirm | None = None,
     criteria: Sequence[Criterion] = CRITERIA,
+    device: str = "auto",
 ) -> Judge:
     """Give the judge of that name, or `judge` itself if it is one. This needs no key and loads nothing.
 
-    `confirm` is shown an estimate of tokens before money is spent, and answers whether to go on.
+    `confirm` is shown an estimate of tokens before money is spent, and answers whether to go on. `device` is
+    for the bundled judge.
     """
     if not isinstance(judge, str):
         if not all(hasattr(judge, member) for member in ("name", "version", "judge")):
@@ -34,7 +36,7 @@ def make_judge(
     if batch and provider != "anthropic":
         raise VoiceswitchError(f"Only anthropic: judges can work in batches. Turn batches off to use '{judge}'.")
     if provider == "bundled":
-        return _bundled_judge(base_url, criteria)
+        return _bundled_judge(base_url, criteria, device)
     question = Question(criteria)
     api = APIS[provider](model, base_url, role="judge")
     return LLMJudge(api, question, batch=batch, confirm=confirm)
@@ -59,7 +61,7 @@ def _parse_name(name: str) -> tuple[str, str]:
     return provider, model
 
 
-def _bundled_judge(base_url: str | None, criteria: Sequence[Criterion]) -> Judge:
+def _bundled_judge(base_url: str | None, criteria: Sequence[Criterion], device: str) -> Judge:
     if base_url:
         raise VoiceswitchError("The bundled judge uses no server. Drop the base URL, or name the judge 'openai:MODEL'.")
     if unknown := [criterion.name for criterion in criteria if criterion not in CRITERIA]:
@@ -69,4 +71,4 @@ def _bundled_judge(base_url: str | None, criteria: Sequence[Criterion]) -> Judge
         )
     from voiceswitch.judges.bundled import BundledJudge
 
-    return BundledJudge()
+    return BundledJudge(device=device)

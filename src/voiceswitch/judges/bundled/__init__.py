@@ -24,8 +24,9 @@ _CHUNK_ITEMS = 1024
 class BundledJudge:
     name = "bundled"
 
-    def __init__(self, weights: Path = WEIGHTS) -> None:
+    def __init__(self, weights: Path = WEIGHTS, device: str = "auto") -> None:
         self._weights = weights
+        self._device = device
 
     @functools.cached_property
     def version(self) -> str:
@@ -43,7 +44,7 @@ class BundledJudge:
         from voiceswitch.judges.bundled.decisions import decide
         from voiceswitch.judges.bundled.network import summarise
 
-        network = _load(self._weights, self.version)
+        network = _load(self._weights, self.version, self._device)
         texts = [item.text for item in items]
         spans, sentences = [], []
         for item in items:
@@ -63,11 +64,11 @@ class BundledJudge:
 
 
 @functools.lru_cache(maxsize=1)
-def _load(weights: Path, version: str) -> "Network":
+def _load(weights: Path, version: str, device: str) -> "Network":
     """Load the network once for all judges in the process. `version` tells rewritten files from those in the cache."""
     from voiceswitch.judges.bundled import checkpoint
 
-    return checkpoint.load(weights)
+    return checkpoint.load(weights, device)
 
 
 def _chunks(items: Sequence[Item]) -> Iterator[list[Item]]:

@@ -13,14 +13,9 @@ from transformers import AutoModel, AutoTokenizer
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.judges.bundled.network import Network, TextScorer
+from voiceswitch.judges.bundled.placement import judge_device, place
 from voiceswitch.judges.bundled.reader import Reader
-from voiceswitch.models.hardware import choose_dtype
 from voiceswitch.models.loading import quiet
-
-
-def encoder_dtype() -> torch.dtype:
-    """The precision that is quickest on this machine's processor, where the encoders always run."""
-    return getattr(torch, choose_dtype("auto", "cpu"))
 
 
 def pretrained(encoder: str, revision: str, depths: Sequence[int]) -> Reader:
@@ -82,7 +77,7 @@ def load_reader(path: Path) -> Reader:
     return reader.eval()
 
 
-def load(folder: Path, *, text_head: bool = True) -> Network:
+def load(folder: Path, device: str = "cpu", *, text_head: bool = True) -> Network:
     """Load the whole network. Training leaves out the text head, which it has yet to fit."""
     # Building the heads draws random numbers, which must not move a caller's seeded stream.
     with torch.random.fork_rng(devices=[]):
@@ -91,8 +86,7 @@ def load(folder: Path, *, text_head: bool = True) -> Network:
         texts = TextScorer(second.encoder.config.hidden_size).requires_grad_(False)
     if text_head:
         texts.load_state_dict(load_file(folder / "texts.safetensors"))
-    for reader in (first, second):
-        reader.encoder.to(encoder_dtype())
+    place([first, second], judge_device(device))
     return Network(first, second, texts)
 
 

@@ -1,7 +1,7 @@
 """An encoder that scores sentences, and stops reading each as soon as it is sure."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress, groupby
 from typing import Any
@@ -12,6 +12,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 
 from voiceswitch.judges.bundled.batching import fill_batches, run_side_by_side
+from voiceswitch.models.hardware import attention_kernels, is_accelerator
 
 # The last three are the labels of the text around a sentence, as far as the sentence alone foretells them.
 SENTENCE_SCORES = ("disclaimer", "experiential", "speaker", "some_self", "mostly_self", "degenerate")
@@ -21,6 +22,7 @@ _UNSURE_TO = torch.tensor([6, 4, 1, 0, 0, math.inf])
 _ENDING_TOKENS = 96
 _ENDING_CHARACTERS = 8 * _ENDING_TOKENS  # enough to hold them
 _BATCH_VALUES = 288 * 768  # tokens times the encoder's width
+_ACCELERATOR_BATCH_VALUES = 8 * _BATCH_VALUES
 _BATCHES_HELD = 128  # between stages, so that those of the later stages are full too
 
 
@@ -36,6 +38,10 @@ class Reader(nn.Module):
         self.tokenizer = tokenizer
         self.depths = list(depths)
         self.heads = nn.ModuleList(nn.Linear(encoder.config.hidden_size, len(SENTENCE_SCORES)) for _ in depths)
+
+    def move_layers(self, device: torch.device) -> None:
+        """They are nearly all the work. What is done for each sentence apart would be slower there, and stays."""
+        self.encoder.encoder.to(device)
 
     def tokenize(self, sentences: Sequence[str]) -> list[list[int]]:
         if not sentences:
@@ -82,7 +88,7 @@ class Reader(nn.Module):
             states = self._read(lower_half, embedded)
             means.update(zip(batch, _means(states), strict=True))
 
-        run_side_by_side(read, fill_batches(rows, range(len(rows)), self._batch_tokens))
+        self._run(read, fill_batches(rows, range(len(rows)), self._batch_tokens))
         return [means[index] for index in range(len(rows))]
 
     def _score_in_stages(self, rows: Sequence[list[int]]) -> Tensor:
@@ -100,7 +106,7 @@ class Reader(nn.Module):
 
         unsure = list(range(len(rows)))
         for stage in range(len(self.depths)):
-            run_side_by_side(partial(read, stage), fill_batches(rows, unsure, self._batch_tokens))
+            self._run(partial(read, stage), fill_batches(rows, unsure, self._batch_tokens))
             settled = compress(unsure, is_sure(logits[unsure]).tolist())
             for index in settled:
                 del states[index]
@@ -122,16 +128,29 @@ class Reader(nn.Module):
         lengths = [len(state) for state in states]
         tokens = sum(lengths)
         filler = max(0, self._batch_tokens - tokens)
-        hidden = pad(torch.cat(states), (0, 0, 0, filler))
+        hidden = pad(torch.cat(states).to(self._device), (0, 0, 0, filler))
         for layer in layers:
             attended = _attend_within(layer.attention.self, hidden, lengths)
             hidden = layer.attention.output(attended, hidden)
             hidden = layer.output(layer.intermediate(hidden), hidden)
-        return hidden[:tokens].split(lengths)
+        return hidden[:tokens].cpu().split(lengths)
+
+    def _run(self, work: Callable[[list[int]], None], batches: Sequence[list[int]]) -> None:
+        if not is_accelerator(self._device):
+            run_side_by_side(work, batches)
+            return
+        with torch.inference_mode(), attention_kernels():
+            for batch in batches:
+                work(batch)
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.encoder.encoder.parameters()).device
 
     @property
     def _batch_tokens(self) -> int:
-        return _BATCH_VALUES // self.encoder.config.hidden_size
+        values = _ACCELERATOR_BATCH_VALUES if is_accelerator(self._device) else _BATCH_VALUES
+        return values // self.encoder.config.hidden_size
 
     def _layers(self, stage: int) -> Any:
         start = self.depths[stage - 1] if stage else 0
