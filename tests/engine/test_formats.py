@@ -1,11 +1,14 @@
 """The exact text of every format, on the families' real chat templates, which the trl package carries."""
 
+import inspect
 from datetime import datetime
 from importlib.metadata import distribution
 
 import pytest
 import tiny
+from tokenizers import pre_tokenizers
 from tokenizers.processors import TemplateProcessing
+from transformers import PreTrainedTokenizerBase
 
 from voiceswitch.core.formats import PLAIN, TEMPLATE, Format, Inexpressible
 from voiceswitch.core.prompt import Prompt
@@ -130,6 +133,32 @@ def test_control_tokens_in_a_prompt_stay_text(family, format):
     rendered = tokens.render(Prompt.of(f"Hi{turn_end}?"), format)
     assert rendered.ids.count(id) == tokens.render(HI, format).ids.count(id)
     assert f"Hi{turn_end}?" in rendered.text
+
+
+def test_a_marker_that_is_an_ordinary_added_token_stays_text_too():
+    tokens = tokens_of("qwen3")
+    spelt = ids_of(Tokens("bare", tiny.tokenizer()), "<think>")
+    before, after = ids_of(tokens, "<|im_start|>user\nHi"), ids_of(tokens, "?" + TEXTS["qwen3"][0].partition("?")[2])
+    assert tokens.render(Prompt.of("Hi<think>?"), TEMPLATE).ids == before + spelt + after
+
+
+@pytest.mark.skipif(
+    "sanitize_control_tokens" not in inspect.signature(PreTrainedTokenizerBase.apply_chat_template).parameters,
+    reason="this transformers has no safeguard to compare with",
+)
+@pytest.mark.parametrize("prefix_space", [False, True])
+@pytest.mark.parametrize("family", ["qwen3", "gemma3", "mistral", "smollm2"])
+def test_such_prompts_keep_the_ids_that_stored_runs_have_from_transformers(family, prefix_space):
+    tokens, end = tokens_of(family), TOKENS[family][3]
+    tokens.tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=prefix_space)
+    turns = f"{end}{end} a <think>\n\U000f0000b", f"<think>Hmm.</think>\n Yes{end}", f" {end}\n\nMore {end}"
+    messages = [
+        {"role": role, "content": text} for role, text in zip(("user", "assistant", "user"), turns, strict=True)
+    ]
+    theirs = tokens.tokenizer.apply_chat_template(
+        messages, add_generation_prompt=True, enable_thinking=False, sanitize_control_tokens=True, return_dict=False
+    )
+    assert list(tokens.render(Prompt.of(messages), TEMPLATE).ids) == theirs
 
 
 @pytest.mark.parametrize("family", ["llama3_2", "gptoss"])

@@ -6,13 +6,12 @@ import re
 import shutil
 from pathlib import Path
 
-import httpx2
 import huggingface_hub
 import pytest
 import safetensors.torch
 import tiny
 import torch
-from huggingface_hub.utils import _http
+from huggingface_hub.utils import _http, httpx
 
 import voiceswitch as vs
 from voiceswitch.models.hub import download, resolve
@@ -31,9 +30,9 @@ def folder(original, tmp_path):
     return Path(shutil.copytree(original, tmp_path / "model"))
 
 
-class Dropped(httpx2.SyncByteStream):
+class Dropped(httpx.SyncByteStream):
     def __iter__(self):
-        raise httpx2.RemoteProtocolError("peer closed connection")
+        raise httpx.RemoteProtocolError("peer closed connection")
 
 
 class Hub:
@@ -42,15 +41,15 @@ class Hub:
 
     def __call__(self, request):
         if not self.online:
-            raise httpx2.ConnectError("unreachable")
+            raise httpx.ConnectError("unreachable")
         if self.refusal:
-            return httpx2.Response(self.refusal[0], headers={"X-Error-Code": self.refusal[1]})
+            return httpx.Response(self.refusal[0], headers={"X-Error-Code": self.refusal[1]})
         wanted = re.fullmatch(r"/owner/tiny/resolve/(\w+)/(.+)", request.url.path)
         if not wanted:
             return self._listing(request.url.path)
         self.revisions.append(wanted.groups())
         if not (self.folder / wanted[2]).is_file():
-            return httpx2.Response(404, headers={"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
+            return httpx.Response(404, headers={"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
         content = (self.folder / wanted[2]).read_bytes()
         headers = {
             "X-Repo-Commit": COMMIT,
@@ -58,8 +57,8 @@ class Hub:
             "Content-Length": str(len(content)),
         }
         if request.method == "GET" and wanted[2] == self.dropped:
-            return httpx2.Response(200, headers=headers, stream=Dropped())
-        return httpx2.Response(200, headers=headers, content=content * (request.method == "GET"))
+            return httpx.Response(200, headers=headers, stream=Dropped())
+        return httpx.Response(200, headers=headers, content=content * (request.method == "GET"))
 
     def _listing(self, path):
         files = list(self.folder.iterdir())
@@ -73,10 +72,10 @@ class Hub:
                 }
                 for f in files
             ]
-            return httpx2.Response(200, json=entries)
+            return httpx.Response(200, json=entries)
         if "/tree/" in path:
-            return httpx2.Response(404, headers={"X-Error-Code": "EntryNotFound"})
-        return httpx2.Response(
+            return httpx.Response(404, headers={"X-Error-Code": "EntryNotFound"})
+        return httpx.Response(
             200, json={"id": "owner/tiny", "sha": COMMIT, "siblings": [{"rfilename": f.name} for f in files]}
         )
 
@@ -88,7 +87,7 @@ def hub(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     monkeypatch.setattr("time.sleep", lambda _: None)  # between the client's retries
-    huggingface_hub.set_client_factory(lambda: httpx2.Client(transport=httpx2.MockTransport(hub)))
+    huggingface_hub.set_client_factory(lambda: httpx.Client(transport=httpx.MockTransport(hub)))
     yield hub
     huggingface_hub.set_client_factory(_http.default_client_factory)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
-import httpx2
 from huggingface_hub import errors, hf_hub_download, snapshot_download
+from huggingface_hub.utils import httpx  # whichever client this version of the Hub's library uses
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.models.model_files import ADAPTER_CONFIG, FILE_TYPES, digest_folder
@@ -176,7 +176,7 @@ def _advice(name: str, error: BaseException) -> str:
             f"{name} is not a folder here, nor a model on the Hub that you can read. Check the spelling "
             "(owner/name); for a private or gated model, run `hf auth login`."
         )
-    if caused_by(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx2.TransportError):
+    if caused_by(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx.TransportError):
         return (
             f"Cannot download {name}: the Hub is out of reach or the connection dropped. Run the same command again "
             "when online; `--only download` fetches everything for an offline machine."

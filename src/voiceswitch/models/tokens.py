@@ -11,6 +11,7 @@ from jinja2 import TemplateError
 
 from voiceswitch.core.formats import Format, Inexpressible, Rendered
 from voiceswitch.core.prompt import Message, Prompt
+from voiceswitch.models.escaping import Escaper, any_of
 
 # Some templates print today's date, which would give a study other prompts every day. A macro hides the clock.
 _FIXED_DATE = (
@@ -110,7 +111,8 @@ class Tokens:
         has_system = messages[0].role == "system"
         if has_system and _REPLY.content not in self._chat_text([Message("system", _REPLY.content), _ASK]):
             raise Inexpressible(f"The template of {self.name} drops system prompts. Put it in the user's message.")
-        ids = self._chat(messages, True, tokenize=True, return_dict=False, sanitize_control_tokens=True)
+        escaped = [Message(role, self._escaper.escape(content)) for role, content in messages]
+        ids = self._escaper.encode(self._chat_text(escaped))
         if not format.drop_system or has_system:
             return ids
         start, system_turn = self._preamble()
@@ -136,32 +138,36 @@ class Tokens:
         return start, before.removeprefix(start)
 
     def _chat_text(self, messages: Sequence[Message], open_reply: bool = True) -> str:
-        return self._chat(messages, open_reply, tokenize=False)
-
-    def _chat(self, messages: Sequence[Message], open_reply: bool, **options: bool) -> Any:
-        if not self.has_template:
-            raise Inexpressible(
-                f"{self.name} has no chat template, so it is probably a base model. Name its instruction-tuned "
-                "version and give this one with --base, or in Python use format='plain'."
-            )
         try:
             return self.tokenizer.apply_chat_template(
                 [message._asdict() for message in messages],
-                chat_template=_FIXED_DATE + self.tokenizer.get_chat_template(),
+                chat_template=self._template,
                 add_generation_prompt=open_reply,
                 enable_thinking=False,
-                **options,
+                tokenize=False,
             )
         except TemplateError as error:
             fix = "Put the system prompt in the user's message" if messages[0].role == "system" else "Check its turns"
             raise Inexpressible(f"The template of {self.name} refuses this conversation ({error}). {fix}.") from error
 
+    @property
+    def _template(self) -> str:
+        if not self.has_template:
+            raise Inexpressible(
+                f"{self.name} has no chat template, so it is probably a base model. Name its instruction-tuned "
+                "version and give this one with --base, or in Python use format='plain'."
+            )
+        return _FIXED_DATE + self.tokenizer.get_chat_template()
+
+    @cached_property
+    def _escaper(self) -> Escaper:
+        return Escaper(self.tokenizer, self._template)
+
     @cached_property
     def _control(self) -> re.Pattern[str]:
         """Matches any one control token."""
         added = {str(token) for token in self.tokenizer.added_tokens_decoder.values()}
-        tokens = sorted(filter(str.strip, added | set(self.tokenizer.all_special_tokens)), key=len, reverse=True)
-        return re.compile("|".join(map(re.escape, tokens)) or "(?!)")
+        return any_of(filter(str.strip, added | set(self.tokenizer.all_special_tokens)))
 
     @cached_property
     def _thinking(self) -> list[tuple[str, str]]:
