@@ -22,6 +22,7 @@ SHAPES = {
     "tiny": (2, 64, 128, 4, 2, 1024),
     "smollm2-135m": (30, 576, 1536, 9, 3, 49152),
     "llama-3.2-1b": (16, 2048, 8192, 32, 8, 128256),
+    "qwen2.5-1.5b": (28, 1536, 8960, 12, 2, 151936),
     "llama-3.1-8b": (32, 4096, 14336, 32, 8, 128256),
 }
 PROMPTS = [prompt for prompt in Study().prompts if prompt.kind == "self_reference"]

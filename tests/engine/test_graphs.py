@@ -46,6 +46,12 @@ def test_replays_match_stock_with_a_vector_for_each_row(family, device):
     assert model._runner.graphs or family in MIXTURES
 
 
+@pytest.mark.parametrize("family", ["llama", "gemma2"])
+def test_bfloat16_passes_both_checks_on_loading(family, device):
+    model = load(families.network(family, initializer_range=0.02).to(device, torch.bfloat16))
+    assert model._runner.graphs
+
+
 def test_python_runs_only_twice_for_each_shape_and_no_sampled_token_changes(device, steps_in_python):
     network = tiny.network(dtype=torch.float64).to(device)
     model = load(network, batch_size=5)

@@ -22,9 +22,9 @@ def family(request):
     return request.param
 
 
-@pytest.fixture(scope="module")
-def model(family):
-    return vs.load(families.network(family), tiny.tokenizer())
+@pytest.fixture(scope="module", params=families.DEVICES)
+def model(family, request):
+    return vs.load(families.network(family).to(request.param), tiny.tokenizer())
 
 
 @pytest.fixture(scope="module")

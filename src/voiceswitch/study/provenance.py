@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from platform import python_version
 
+from voiceswitch import __version__
 from voiceswitch.core.finding import Provenance, Rendering
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.method.arms import focus_of
@@ -34,8 +35,8 @@ _STATISTICS = (
 
 
 def versions() -> dict[str, str]:
-    packages = ("voiceswitch", "torch", "transformers", "numpy", "scikit-learn")
-    return {"python": python_version(), **{package: metadata.version(package) for package in packages}}
+    libraries = {name: metadata.version(name) for name in ("torch", "transformers", "numpy", "scikit-learn")}
+    return {"python": python_version(), "voiceswitch": __version__, **libraries}  # a checkout need not be installed
 
 
 def describe(
