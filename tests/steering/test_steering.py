@@ -97,13 +97,13 @@ def test_other_ways_of_generating_steer_the_same_positions(direction, options):
 
 def test_a_prompt_may_be_embedded_or_partly_cached(direction):
     network, options = endless(), {"max_new_tokens": STEPS, "do_sample": False}
-    caches = [network(IDS[:, :2]).cache for _ in range(2)]
+    caches = [network(IDS[:, :2]).past_key_values for _ in range(2)]
     with vs.steering(network, direction):
         expected = network.generate(IDS, **options)[0, -STEPS:].tolist()
         for inputs in (
             {"inputs_embeds": network.get_input_embeddings()(IDS)},
-            {"input_ids": IDS, "cache": caches[0]},
-            {"input_ids": IDS[:, 2:], "attention_mask": torch.ones_like(IDS), "cache": caches[1]},
+            {"input_ids": IDS, "past_key_values": caches[0]},
+            {"input_ids": IDS[:, 2:], "attention_mask": torch.ones_like(IDS), "past_key_values": caches[1]},
         ):
             assert network.generate(**inputs, **options)[0, -STEPS:].tolist() == expected
 
@@ -159,7 +159,7 @@ def test_a_model_inside_a_lora_wrapper_is_steered(direction):
 def test_a_forward_call_shifts_each_rows_last_token_by_the_vector(direction, side, layer):
     network, batch = endless(), padded(PROMPTS[::2], side)
     options = {"output_hidden_states": True}
-    network.config.tie_last_hidden_states = False
+    network.model.norm = torch.nn.Identity()  # or the last hidden state is recorded after it
     before = network(**batch, **options).hidden_states[layer + 1]  # this leaves transformers' recording hooks on
     with vs.steering(network, vs.Direction(direction.vector, layer)):
         after = network(**batch, **options).hidden_states[layer + 1]

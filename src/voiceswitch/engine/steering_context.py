@@ -81,12 +81,12 @@ class _Positions(threading.local):
 
     def note_pass(self, _decoder: nn.Module, args: tuple[Any, ...], options: dict[str, Any]) -> None:
         caches = [value for value in (*args, *options.values()) if isinstance(value, Cache)]
-        self.cached = int(caches[0].get_seq_length()) if caches else None
+        self.cached = _cached_length(caches[0]) if caches else None
         self.mask = _padding_mask(options)
 
     def producing(self, steps: int) -> Tensor | None:
         """Which of this pass's positions produce a token, as `Edits.apply` takes them."""
-        if steps == 1 and self.cached is None:  # a step of a model whose state is not a `Cache`
+        if steps == 1 and self.cached is None:  # a step of a model whose state has no length
             return None
         places = torch.arange(steps)[None]
         if self.prompt_length is not None:
@@ -96,6 +96,13 @@ class _Positions(threading.local):
         is_token = self.mask[:, -steps:].cpu().bool()
         last_token = places.where(is_token, 0).amax(1, keepdim=True)
         return places == last_token
+
+
+def _cached_length(cache: Cache) -> int | None:
+    try:
+        return int(cache.get_seq_length())
+    except ValueError:  # in transformers 5.17, a cache with recurrent layers alone does not count its positions
+        return None
 
 
 def _prompt_length(args: tuple[Any, ...], options: dict[str, Any]) -> int:
