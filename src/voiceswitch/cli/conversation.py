@@ -110,7 +110,6 @@ class Conversation:
             steer=Steer(turn.alpha * self.direction, self._mode) if self.direction and turn.alpha else None,
             watched=self.watched,
         )
-        show(response.text[len(turn.response) :], 0)  # half a character may have been held back
         turn.response, turn.finish = response.text, response.finish
 
     def _prompt(self, earlier: list[Turn], text: str) -> Prompt:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
-from transformers import AutoModelForCausalLM
 
 from voiceswitch.engine.hooks import find_blocks
 from voiceswitch.engine.scheduler import ROOM, Capacity
 from voiceswitch.models.hardware import devices_named, free_memory, work_sizes
-from voiceswitch.models.loading import quiet
+from voiceswitch.models.hub import explained
+from voiceswitch.models.loading import model_class, quiet
 
 _CACHE_SHARE = 0.5  # of free memory; the rest is for padding, logits and other programs
 _LOGITS_SHARE = 0.2
@@ -20,10 +20,15 @@ _BYTES_PER_LOGIT = 16  # the sampler's copies of one
 def cache_bytes(config: Any, dtype: torch.dtype) -> int:
     """The size of one position of one row: its keys and values in all layers."""
     text = config.get_text_config()
-    heads = getattr(text, "num_attention_heads", None) or 1
-    key_heads = getattr(text, "num_key_value_heads", None) or heads
-    width = getattr(text, "head_dim", None) or text.hidden_size // heads
-    return 2 * text.num_hidden_layers * key_heads * width * dtype.itemsize
+    layers = text.per_layer_config if text.is_heterogeneous else [text] * text.num_hidden_layers
+    return 2 * sum(map(_key_width, layers)) * dtype.itemsize
+
+
+def _key_width(layer: Any) -> int:
+    """Of all key heads together. Gemma 4's global layers have other heads than its sliding ones."""
+    heads = getattr(layer, "num_attention_heads", None) or 1
+    key_heads = getattr(layer, "num_key_value_heads", None) or heads
+    return key_heads * (getattr(layer, "head_dim", None) or layer.hidden_size // heads)
 
 
 def capacity_for(config: Any, dtype: torch.dtype, room: Mapping[torch.device, float], rows: int | None) -> Capacity:
@@ -58,8 +63,8 @@ class Needs(NamedTuple):
 
 def estimate(config: Any, dtype: str, device: str, tokens: int, rows: int | None, trust_remote_code: bool) -> Needs:
     """What a model would take here with rows of `tokens`, from its configuration alone."""
-    with torch.device("meta"), quiet():
-        parameters = AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code).num_parameters()
+    with explained(config.name_or_path), torch.device("meta"), quiet():
+        parameters = model_class(config).from_config(config, trust_remote_code=trust_remote_code).num_parameters()
     used_dtype = getattr(torch, dtype)
     saved_dtype = getattr(config, "dtype", None) or torch.float32
     weights = parameters * used_dtype.itemsize

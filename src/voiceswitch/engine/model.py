@@ -18,6 +18,7 @@ from voiceswitch.core.trace import Trace, calibrated
 from voiceswitch.engine.norms import typical_norms
 from voiceswitch.engine.runner import Runner
 from voiceswitch.engine.scheduler import Row
+from voiceswitch.engine.streaming import AnswerStream
 from voiceswitch.models.hardware import choose_device, choose_dtype
 from voiceswitch.models.hub import resolve
 from voiceswitch.models.loading import describe_loaded, end_ids
@@ -48,7 +49,8 @@ def load(
     if (dtype, device) != ("auto", "auto"):
         raise VoiceswitchError("A model in memory keeps its dtype and device. Move it yourself with .to(...).")
     info = describe_loaded(model)
-    tokens = Tokens(info.name, tokenizer, end_ids(model.config.get_text_config(), model.generation_config))
+    ends = end_ids(model.config.get_text_config(), model.generation_config)
+    tokens = Tokens(info.name or "this model", tokenizer, ends, len(model.get_input_embeddings().weight))
     return Model(Runner(model, tokens, info, rows=batch_size))
 
 
@@ -134,23 +136,21 @@ class Model:
     ) -> Response:
         """Sample one response, and show each piece of its text with its score on a direction of one layer."""
         rendered = self._render(prompt, format, system, sampling.max_tokens)
-        shown = 0
+        answer = AnswerStream(show, rendered.stop_texts)
 
         def read(row: Row, activation: np.ndarray) -> None:
-            nonlocal shown
-            text = self._runner.tokens.answer(rendered.ids, row.tokens).rstrip("\ufffd")  # half a character waits
             score = None
             if watched:
                 projection = activation @ watched.vector / (watched.norm or 1)
                 score = float(calibrated(projection, watched))
-            show(text[shown:], score)
-            shown = max(shown, len(text))
+            answer.add(self._runner.tokens.answer(rendered.ids, row.tokens), score)
 
         intervention = self._intervention(steer) if steer else None
         trial = Trial(self._info, rendered, sampling, stream, intervention)
         layer = watched.layer if watched else 0
         found: dict[str, Any] = {}
         self._runner.sample([trial], lambda done, _: found.update(done), watch=(layer, read))
+        answer.finish(found[trial.key].text)
         return found[trial.key]
 
     def _intervention(self, steer: Steer) -> Intervention:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
-from huggingface_hub import errors, hf_hub_download, snapshot_download
+from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.utils import httpx  # whichever client this version of the Hub's library uses
 
 from voiceswitch.core.errors import VoiceswitchError
@@ -114,6 +114,22 @@ def download(source: Source) -> None:
             )
 
 
+def find_file(source: Source, name: str, *, cached_will_do: bool = False) -> Path | None:
+    """One of a model's files, or None if it has no such file. With `cached_will_do`, also if the Hub cannot say."""
+    if source.is_local:
+        path = Path(source.name, name)
+        return path if path.is_file() else None
+    with explained(source.name):
+        if try_to_load_from_cache(source.name, name, revision=source.revision) is _CACHED_NO_EXIST:
+            return None
+        try:
+            return Path(hf_hub_download(source.name, name, revision=source.revision))
+        except errors.EntryNotFoundError as error:
+            if isinstance(error, errors.LocalEntryNotFoundError) and not cached_will_do:
+                raise
+            return None
+
+
 def _local_config(folder: Path) -> Path:
     for name in (ADAPTER_CONFIG, "config.json"):
         if (folder / name).is_file():
@@ -147,7 +163,7 @@ def explained(name: str) -> Iterator[None]:
         raise VoiceswitchError(_advice(name, error)) from error
 
 
-def _causes(error: BaseException) -> list[BaseException]:
+def causes(error: BaseException) -> list[BaseException]:
     """An error, the one that led to it, and so on."""
     chain: list[BaseException] = []
     link: BaseException | None = error
@@ -158,7 +174,7 @@ def _causes(error: BaseException) -> list[BaseException]:
 
 
 def _advice(name: str, error: BaseException) -> str:
-    chain = _causes(error)  # transformers wraps the Hub's errors in OSError
+    chain = causes(error)  # transformers wraps the Hub's errors in OSError
 
     def caused_by(*kinds: type[BaseException]) -> bool:
         return any(isinstance(link, kinds) for link in chain)

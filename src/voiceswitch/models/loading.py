@@ -1,21 +1,38 @@
 """Reading a model's configuration, tokenizer and weights from one version of its files."""
 
 import json
+import re
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from logging import LogRecord
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MULTIMODAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForMultimodalLM,
+    AutoTokenizer,
+    GenerationConfig,
+)
 from transformers.utils import cached_file, logging
 
-from voiceswitch.core.errors import VoiceswitchError, import_extra
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.model_info import ModelInfo
-from voiceswitch.models.hardware import SPREAD
-from voiceswitch.models.hub import Source, explained
-from voiceswitch.models.model_files import ADAPTER_WEIGHTS, WEIGHTS_INDEX
+from voiceswitch.models.adapters import adapts_multimodal_model, embedded_tokens, with_adapter
+from voiceswitch.models.cached_commits import cached_commits
+from voiceswitch.models.hub import Source, explained, find_file
+from voiceswitch.models.model_files import WEIGHTS_INDEX
+from voiceswitch.models.placement import device_options, needing_room, refuse_offloading
+from voiceswitch.models.text_weights import bearing_on_text
 from voiceswitch.models.tokens import Tokens
+
+_NOT_FOR_TEXT = re.compile("vision|visual|audio|projector|mtp")  # other towers, and heads that draft tokens
 
 
 @contextmanager
@@ -41,9 +58,22 @@ def _pretrained(kind: Any, source: Source, trust_remote_code: bool, **options: A
 
 def load_config(source: Source, trust_remote_code: bool = False) -> Any:
     config = _pretrained(AutoConfig, source.adapts or source, trust_remote_code)
-    if getattr(config, "is_encoder_decoder", False) or config.model_type.endswith(("bert", "mpnet", "roberta")):
-        raise VoiceswitchError(f"{source.name} is a {config.model_type} model. Give a decoder-only language model.")
+    has_encoder = getattr(config, "is_encoder_decoder", False) or config.model_type.endswith(("bert", "mpnet"))
+    with explained(source.name):
+        if has_encoder or not model_class(config) or not hasattr(config.get_text_config(), "num_hidden_layers"):
+            raise VoiceswitchError(f"{source.name} is a {config.model_type} model. Give a decoder-only language model.")
     return config
+
+
+def model_class(config: Any) -> Any:
+    """The class that loads this checkpoint to write text, or None."""
+    if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in getattr(config, "auto_map", ()):
+        return AutoModelForCausalLM
+    multimodal = MODEL_FOR_MULTIMODAL_LM_MAPPING.get(type(config), None)
+    # Those that also speak are several models in one, with no pass of their own.
+    if multimodal and multimodal.forward is not torch.nn.Module.forward:
+        return AutoModelForMultimodalLM
+    return None
 
 
 def describe(config: Any, name: str, commit: str, dtype: str, aliases: tuple[str, ...] = ()) -> ModelInfo:
@@ -56,10 +86,12 @@ def describe(config: Any, name: str, commit: str, dtype: str, aliases: tuple[str
 def describe_loaded(network: Any) -> ModelInfo:
     """A model that the user loaded. Its files are not read again, so a folder's digest is unknown."""
     name = network.config.name_or_path
-    commit = getattr(network.config, "_commit_hash", None) or ""
+    commit, aliases = getattr(network.config, "_commit_hash", None) or "", []  # it went in transformers 5.20
     if name and Path(name).is_dir():
         name = str(Path(name).resolve())
-    return describe(network.config, name, commit, str(network.dtype).removeprefix("torch."))
+    elif name and not commit:
+        commit, *aliases = cached_commits(network) or [""]
+    return describe(network.config, name, commit, str(network.dtype).removeprefix("torch."), tuple(aliases))
 
 
 def end_ids(*configs: Any) -> list[int]:
@@ -75,28 +107,64 @@ def end_ids(*configs: Any) -> list[int]:
 
 
 def _tokenizer(source: Source, trust_remote_code: bool) -> Any:
+    """transformers only logs that it knows a tokenizer to split words wrongly, so that notice is acted on here."""
     # Mistral's own backend, which transformers prefers where it is installed, has no template to take apart.
-    return _pretrained(AutoTokenizer, source, trust_remote_code, mistral_format=False)
+    options = {"trust_remote_code": trust_remote_code, "mistral_format": False, **source.pin}
+    with explained(source.name), quiet(), _notices() as notices:
+        tokenizer = AutoTokenizer.from_pretrained(source.name, **options)
+        if not any("fix_mistral_regex" in notice.getMessage() for notice in notices):
+            return tokenizer
+        if "[INST]" in tokenizer.get_added_vocab():  # Mistral's own; the fix would spoil another maker's
+            return AutoTokenizer.from_pretrained(source.name, fix_mistral_regex=True, **options)
+    warnings.warn(
+        f"transformers suspects that the tokenizer of {source.name} splits words wrongly. If it is one of Mistral's, "
+        'set "fix_mistral_regex": true in its tokenizer_config.json; if not, set it to false.',
+        VoiceswitchWarning,
+        stacklevel=2,
+    )
+    return tokenizer
+
+
+@contextmanager
+def _notices() -> Iterator[list[LogRecord]]:
+    """Collect transformers' warnings in place of showing them. It is used inside `quiet`, which restores the level."""
+    logger, collector = logging.get_logger(), BufferingHandler(capacity=1000)
+    handlers, propagates = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [collector], False
+    logging.set_verbosity_warning()
+    try:
+        yield collector.buffer
+    finally:
+        logger.handlers, logger.propagate = handlers, propagates
+
+
+def _processor_template(source: Source) -> str | None:
+    """Older multimodal checkpoints keep their chat template where only an image processor would look."""
+    file = find_file(source, "chat_template.json", cached_will_do=True)
+    try:
+        return file and json.loads(file.read_bytes())["chat_template"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise VoiceswitchError(f'{file} holds no template. It should read {{"chat_template": "..."}}.') from error
 
 
 def load_tokens(source: Source, trust_remote_code: bool = False) -> Tokens:
     """Load the tokenizer, with every end token that the model's configurations name."""
     whole = source.adapts or source
     configs = [load_config(source, trust_remote_code).get_text_config()]
-    try:
+    if find_file(whole, "generation_config.json"):
         configs.append(_pretrained(GenerationConfig, whole, trust_remote_code))
-    except VoiceswitchError as error:
-        if "does not appear to have a file" not in str(error.__cause__):
-            raise  # a dropped connection or a damaged file must not cost a stop token
-    tokenizer = None
-    if source.adapts:
-        with suppress(VoiceswitchError):  # most adapters ship no tokenizer
-            tokenizer = _tokenizer(source, trust_remote_code)
-    if tokenizer is None:
-        tokenizer = _tokenizer(whole, trust_remote_code)
+    has_own = not source.adapts or find_file(source, "tokenizer_config.json")  # most adapters ship no tokenizer
+    tokenizer = _tokenizer(source if has_own else whole, trust_remote_code)
     if not tokenizer.encode("Hello", add_special_tokens=False):
         raise VoiceswitchError(f"{source.name} has no tokenizer. Save one beside the weights with save_pretrained.")
-    return Tokens(source.name, tokenizer, end_ids(*configs))
+    if not tokenizer.chat_template:
+        tokenizer.chat_template = _processor_template(source)
+    if not tokenizer.chat_template and source.adapts:
+        tokenizer.chat_template = _processor_template(whole)
+    embedded = configs[0].vocab_size
+    if source.adapts and len(tokenizer) > embedded:
+        embedded = embedded_tokens(source) or embedded
+    return Tokens(source.name, tokenizer, end_ids(*configs), embedded)
 
 
 def _refuse_named_pickles(source: Source, config: Any) -> None:
@@ -111,26 +179,60 @@ def _refuse_named_pickles(source: Source, config: Any) -> None:
 
 
 def load_network(source: Source, dtype: str, device: str, trust_remote_code: bool = False) -> Any:
-    """Load the weights, and any adapter on top. Pickles and incomplete checkpoints are refused."""
+    """Load the weights onto the device, and any adapter on top. Pickles and incomplete checkpoints are refused."""
     whole = source.adapts or source
     config = load_config(source, trust_remote_code)
     _refuse_named_pickles(whole, config)
-    options: dict[str, Any] = {"dtype": getattr(torch, dtype), "use_safetensors": True, "output_loading_info": True}
-    # Quantised weights cannot be moved once loaded.
-    if device == SPREAD or getattr(config, "quantization_config", None):
-        import_extra("accelerate", "A model that is quantised or spread over several GPUs")
-        options["device_map"] = "auto" if device == SPREAD else device
-    network, loaded = _pretrained(AutoModelForCausalLM, whole, trust_remote_code, **options)
-    if missing := sorted(loaded["missing_keys"]):
+    kind = model_class(config)
+    if source.adapts and adapts_multimodal_model(source) and type(config) in MODEL_FOR_MULTIMODAL_LM_MAPPING:
+        kind = AutoModelForMultimodalLM
+    with needing_room(source.name, dtype, device):
+        network, loaded = _pretrained(
+            kind,
+            whole,
+            trust_remote_code,
+            dtype=getattr(torch, dtype),
+            use_safetensors=True,
+            use_kernels=False,  # on a GPU, later versions of transformers would fetch code from the Hub and run it
+            ignore_mismatched_sizes=True,  # they are refused below, by name
+            output_loading_info=True,
+            adapter_kwargs=whole.pin,  # or transformers 5.17 looks for an adapter on the main branch
+            **device_options(device),
+        )
+        refuse_offloading(network)
+        _check_weights(whole.name, network, loaded)
+        if kind is AutoModelForMultimodalLM:
+            _require_text_alone(whole.name, network)
+        if source.adapts:
+            with explained(source.name), quiet():
+                network = with_adapter(network, source)
+    return network.eval()
+
+
+def _check_weights(name: str, network: Any, loaded: dict[str, Any]) -> None:
+    if missing := bearing_on_text(network, loaded["missing_keys"]):
         raise VoiceswitchError(
-            f"{whole.name} lacks {len(missing)} of its weights, such as {missing[0]}, which would be left random. "
+            f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, which would be left random. "
             "Give a complete checkpoint of a causal language model."
         )
-    if source.adapts:
-        import_extra("peft", "A LoRA adapter")
-        with explained(source.name), quiet():
-            cached_file(source.name, ADAPTER_WEIGHTS, **source.pin)  # without it, transformers would open a pickle
-            network.load_adapter(source.name, use_safetensors=True, adapter_kwargs=dict(source.pin))
-    if "device_map" not in options:
-        network.to(device)
-    return network.eval()
+    if mismatched := sorted(loaded["mismatched_keys"]):
+        weight, stored, expected = mismatched[0]
+        raise VoiceswitchError(
+            f"The weights of {name} do not fit its config.json: {weight} has the shape {tuple(stored)}, not "
+            f"{tuple(expected)}. Give the files that were saved together."
+        )
+    if unused := sorted(key for key in loaded["unexpected_keys"] if not _NOT_FOR_TEXT.search(key)):
+        message = f"{len(unused)} weights of {name} are not used, such as {unused[0]}. Check its config.json."
+        warnings.warn(message, VoiceswitchWarning, stacklevel=3)
+
+
+def _require_text_alone(name: str, network: Any) -> None:
+    ids = torch.ones(1, 2, dtype=torch.long, device=network.device)
+    try:
+        with torch.no_grad(), quiet():
+            network(ids, use_cache=False).logits[0, -1]
+    except Exception as error:  # each architecture misses its image in its own way
+        raise VoiceswitchError(
+            f"{name} is a {network.config.model_type} model that fails on text alone ({type(error).__name__}). "
+            "Give a model that can chat without an image or a sound."
+        ) from error

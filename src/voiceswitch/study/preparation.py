@@ -125,5 +125,6 @@ def inspect_model(name: str, text: str, system: str | None, trust_remote_code: b
         "layer": model.info.middle_layer,
         "default_system": tokens.default_system,
         "stop_tokens": {str(id): tokens.tokenizer.convert_ids_to_tokens(id) for id in tokens.stop_ids},
+        "stop_texts": list(tokens.stop_texts),
         "conditions": conditions,
     }

@@ -1,0 +1,143 @@
+"""Telling a model's answer from the thinking that comes before it, in runs, in chat and in scored files alike."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Markers(NamedTuple):
+    """What a family of models writes before and after its thinking."""
+
+    opening: re.Pattern[str]
+    closing: re.Pattern[str]
+
+
+def _matching(opening: str, closing: str) -> Markers:
+    return Markers(re.compile(opening), re.compile(closing))
+
+
+def spelt(opening: str, closing: str) -> Markers:
+    return _matching(re.escape(opening), re.escape(closing))
+
+
+def _tag(name: str) -> Markers:
+    """In any case, and with or without a maker's prefix, as in <seed:think>."""
+    return _matching(rf"(?i)<(?:\w+:)?{name}>", rf"(?i)</(?:\w+:)?{name}>")
+
+
+_HARMONY_FINAL = r"<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>"
+_KNOWN = (
+    *map(_tag, ("think", "thinking", "thought", "thoughts", "reasoning", "scratchpad")),
+    spelt("[THINK]", "[/THINK]"),  # Mistral
+    spelt("<|channel>thought", "<channel|>"),  # Gemma 4
+    spelt("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere
+    spelt("<|begin_of_thought|>", "<|end_of_thought|>"),
+    spelt("<|inner_prefix|>", "<|inner_suffix|>"),  # Apertus
+    spelt("◁think▷", "◁/think▷"),  # Kimi
+    spelt("<|content_thinking|>", "<|content_text|>"),  # Inkling
+    spelt("to=self<|message|>", "to=user<|message|>"),  # Muse
+    _matching(r"<\|channel\|>(?:analysis|commentary)", _HARMONY_FINAL),
+    _matching(r"analysis(?=[A-Z])", "assistantfinal"),  # Harmony, decoded without its special tokens
+)
+# What some formats write around any answer, and what is a wrapper only where thinking came before it.
+_SPEAKER = re.compile(r"\s*(?:<\|start\|>assistant|<\|message_model\|>)?\s*")
+_HEADER = re.compile(_HARMONY_FINAL + r"|to=user<\|message\|>|<\|(?:content_text|START_RESPONSE|START_TEXT)\|>")
+_WRAPPER = re.compile(r"<(?:answer|response|\|begin_of_solution\|)>")
+_FOOTER = re.compile(r"(?:</(?:answer|response)>|<\|(?i:return|eot|\w*end\w*)\|>)(?:\s*<\|\w+\|>)*\s*$")
+
+_QUOTES = ("``", '""', "''", "“”", "‘’", "()", "**")
+_SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:?!)](?:\s|$)")
+_MID_SENTENCE = re.compile(r"(?:[\w,] +|:\s*)\Z")
+
+
+def answer_span(response: str, prompt_end: str = "", own: Sequence[Markers] = ()) -> tuple[int, int]:
+    """Where a response's answer starts and ends. Thinking that never ends leaves none.
+
+    Thinking only ever comes first, so a marker that the answer speaks of stays in it. `prompt_end` is the last of what
+    the chat template wrote, which may have opened the thinking, and `own` are the markers that a checkpoint names.
+    """
+    families = (*own, *_KNOWN)
+    start = _after_opened_thought(response, prompt_end, families)
+    while (following := _after_thought(response, start, families)) > start:
+        start = following
+    start = start or _after_lone_closing(response, families)
+
+    place = _after_speaker(response, start)
+    header = _HEADER.match(response, place)
+    if start and not header:
+        header = _WRAPPER.match(response, place)
+    if header:
+        start = header.end()
+    footer = _FOOTER.search(response, start) if start else None
+    return start, footer.start() if footer else len(response)
+
+
+def without_thinking(response: str) -> str:
+    """The answer in a response of which neither the model nor the template is known."""
+    start, end = answer_span(response)
+    return response[start:end].lstrip() if start else response
+
+
+def _after_speaker(response: str, start: int) -> int:
+    speaker = _SPEAKER.match(response, start)
+    return speaker.end() if speaker else start
+
+
+def _after_opened_thought(response: str, prompt_end: str, families: Sequence[Markers]) -> int:
+    for markers in families:
+        for opening in markers.opening.finditer(prompt_end):
+            if opening[0] and not prompt_end[opening.end() :].strip():
+                return _thought_end(response, 0, markers) or len(response)
+    return 0
+
+
+def _after_thought(response: str, start: int, families: Sequence[Markers]) -> int:
+    """The end of the thought that opens at `start`, or `start` if none does."""
+    place = _after_speaker(response, start)
+    for markers in families:
+        opening = markers.opening.match(response, place)
+        if not opening or not opening[0]:
+            continue
+        if _SENTENCE_GOES_ON.match(response, opening.end()):  # "<think> is a tag", unless it is clearly closed
+            closings = _closings(response, opening.end(), markers)
+            return next((_end(closing) for closing in closings if not _is_in_a_sentence(closing)), start)
+        return _thought_end(response, opening.end(), markers) or len(response)
+    return start
+
+
+def _thought_end(response: str, start: int, markers: Markers) -> int | None:
+    """Thinking may speak of its own closing marker, so one that stands in a sentence is the last resort."""
+    closings = sorted(_closings(response, start, markers), key=_is_in_a_sentence)
+    return _end(closings[0]) if closings else None
+
+
+def _after_lone_closing(response: str, families: Sequence[Markers]) -> int:
+    """Where a prompt that we cannot see opened the thinking, the response holds only its closing marker."""
+    for markers in families:
+        for closing in _closings(response, 0, markers):
+            before = response[: closing.start()]
+            is_in_code = before.count("```") % 2 == 1
+            is_in_prose = _MID_SENTENCE.search(before[-20:]) or _SENTENCE_GOES_ON.match(response, _end(closing))
+            was_opened = any(opening[0] for opening in markers.opening.finditer(before))
+            if not (is_in_code or is_in_prose or was_opened):
+                return _end(closing)
+    return 0
+
+
+def _closings(response: str, start: int, markers: Markers) -> list[re.Match[str]]:
+    """The closing markers that are not in quotes."""
+    closings = []
+    for closing in markers.closing.finditer(response, start):
+        around = response[closing.start() - 1 : closing.start()] + response[_end(closing) : _end(closing) + 1]
+        if closing[0].strip() and around not in _QUOTES:
+            closings.append(closing)
+    return closings
+
+
+def _is_in_a_sentence(marker: re.Match[str]) -> bool:
+    return marker.string.endswith(" ", 0, marker.start()) and bool(_SENTENCE_GOES_ON.match(marker.string, _end(marker)))
+
+
+def _end(marker: re.Match[str]) -> int:
+    """A checkpoint's pattern may take in the spaces after its marker, which are the answer's."""
+    return marker.start() + len(marker[0].rstrip())
