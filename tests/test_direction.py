@@ -4,9 +4,14 @@ import json
 import numpy as np
 import pytest
 import safetensors.numpy
+import safetensors.torch
+import tiny
 import torch
+from typer.testing import CliRunner
 
+import voiceswitch as vs
 from voiceswitch import Direction, Steer, VoiceswitchError, VoiceswitchWarning
+from voiceswitch.cli import app
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.steer import checked_steer, intervention_of
 
@@ -165,3 +170,26 @@ def test_a_direction_is_checked_against_the_model():
     for misfit in (Direction([1, 2, 3], layer=1), Direction([1, 2], layer=4)):
         with pytest.raises(VoiceswitchError, match="does not fit"):
             checked_steer(Steer(misfit, force=True), MODEL)
+
+
+@pytest.mark.parametrize("name", ["a.pt", "a.npy", "a.safetensors"])
+def test_another_tools_vector_is_shown_the_way_in(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    array = np.array([3, 4], np.float32)
+    torch.save(torch.from_numpy(array), "a.pt")
+    np.save("a.npy", array)
+    safetensors.numpy.save_file({"vector": array}, "a.safetensors")
+    model = tiny.save("model")
+    for command in (
+        ["inspect", name],
+        ["export", name, "--out", "a.gguf"],
+        ["chat", model, "--direction", name],
+        ["run", model, "--direction", name, "--out", "run"],
+        ["run", model, "--direction", name, "--dry-run"],
+    ):
+        with pytest.raises(VoiceswitchError, match=r"(?s)vs.Direction\(array, layer=N\).*row N is layer N - 1") as told:
+            CliRunner().invoke(app, command, catch_exceptions=False)
+
+    code = "\n".join(line.strip() for line in str(told.value).splitlines()[1:3])
+    exec(code, {"numpy": np, "torch": torch, "safetensors": safetensors, "vs": vs, "N": 2})
+    assert Direction.load("direction.safetensors") == Direction(array, 2)

@@ -3,7 +3,7 @@
 import pytest
 import tiny
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimodalLM
 
 GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
@@ -46,6 +46,33 @@ def network(family, **changes):
     )
     torch.manual_seed(0)
     return AutoModelForCausalLM.from_config(config).eval()
+
+
+_TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": tiny.LAYERS}
+_IMAGES = _TOWER | {"image_size": 28, "patch_size": 14}
+_QWEN_TOWER = {"depth": tiny.LAYERS, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
+_QWEN_TEXT = {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]}}
+GEMMA4 = _ALTERNATING | {"global_head_dim": 16, "hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 512}
+# The text decoder's configuration, and the vision tower's.
+MULTIMODAL = {
+    "mistral3": ({"model_type": "mistral"}, _IMAGES | {"model_type": "pixtral", "head_dim": 8}),
+    "llava": ({"model_type": "llama"}, _IMAGES | {"model_type": "clip_vision_model"}),
+    "idefics3": ({"model_type": "llama"}, _IMAGES),
+    "qwen2_5_vl": (_QWEN_TEXT, _QWEN_TOWER),
+    "qwen3_vl": (_QWEN_TEXT, _QWEN_TOWER | {"deepstack_visual_indexes": [0], "num_position_embeddings": 4}),
+    "llama4": (
+        {"num_local_experts": 2, "intermediate_size_mlp": 48},
+        _IMAGES | {"vision_output_dim": 16, "projector_input_dim": 16, "projector_output_dim": 16},
+    ),
+    "gemma4": (GEMMA4, None),
+}
+
+
+def multimodal(family):
+    text, vision = MULTIMODAL[family]
+    config = AutoConfig.for_model(family, text_config=tiny.SHAPE | text, vision_config=vision and dict(vision))
+    torch.manual_seed(0)
+    return AutoModelForMultimodalLM.from_config(config).eval()
 
 
 def saved(network, folder):

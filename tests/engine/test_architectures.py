@@ -8,6 +8,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 import voiceswitch as vs
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.engine.memory import cache_bytes
+from voiceswitch.study.dry_run import forecast
 
 
 @pytest.mark.parametrize("device", families.DEVICES)
@@ -62,6 +64,19 @@ def test_other_families_match_on_the_stock_path(family, device, tmp_path):
     with pytest.warns(vs.VoiceswitchWarning, match="takes the stock path"):
         model = vs.load(families.saved(network, tmp_path), dtype="float32", device=device)
     reference.assert_matches_stock(model, network, reference.mixed_trials(model, lengths=(1, 9)))
+
+
+@pytest.mark.filterwarnings("ignore:.*stock path")
+@pytest.mark.parametrize("family", families.MULTIMODAL)
+def test_multimodal_checkpoints_match_stock_and_are_sized(family, tmp_path):
+    network = families.multimodal(family)
+    folder = families.saved(network, tmp_path)
+    model = vs.load(folder, dtype="float32", device="cpu")
+    reference.assert_matches_stock(model, network, reference.mixed_trials(model, lengths=(6,)))
+    (footprint,) = forecast(vs.Study(pairs=[{"model": str(folder)}]), "cpu", None, False).models
+    used = model._runner.network.config
+    assert footprint.rows and footprint.weights >= sum(weight.numel() for weight in network.get_decoder().parameters())
+    assert cache_bytes(used, torch.float32) == 2 * 4 * 2 * (48 if family == "gemma4" else 32)
 
 
 @pytest.mark.parametrize("origin", ["memory", "folder"])

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shutil
+import warnings
 from pathlib import Path
 
 import huggingface_hub
@@ -12,9 +13,11 @@ import safetensors.torch
 import tiny
 import torch
 from huggingface_hub.utils import _http, httpx
+from transformers import AutoModelForCausalLM
 
 import voiceswitch as vs
 from voiceswitch.models.hub import download, resolve
+from voiceswitch.models.loading import describe_loaded
 from voiceswitch.study.preparation import prepare
 
 COMMIT = "a" * 40
@@ -145,6 +148,24 @@ def test_a_dropped_download_is_an_error_and_the_next_try_works(hub, folder, name
     assert sampled("owner/tiny") == sampled(folder)
 
 
+def test_a_model_that_the_user_loaded_is_known_by_its_commit(hub, folder, tmp_path):
+    network = AutoModelForCausalLM.from_pretrained("owner/tiny")
+    vars(network.config).pop("_commit_hash", None)  # as in later versions of transformers
+    snapshots = tmp_path / "cache" / "models--owner--tiny" / "snapshots"
+    tiny.save(snapshots / ("b" * 40), seed=1)
+    shutil.copytree(folder, snapshots / ("0" * 40))  # the same weights, under another commit
+
+    def steer_with_one_of(commit):
+        with vs.steering(network, vs.Direction([1] * tiny.WIDTH, 1, origin={"model": "owner/tiny", "commit": commit})):
+            pass
+
+    assert describe_loaded(network).commit == COMMIT
+    with pytest.warns(vs.VoiceswitchWarning, match="another version"):
+        steer_with_one_of("b" * 40)
+    with warnings.catch_warnings(action="error"):
+        steer_with_one_of("0" * 40)
+
+
 @pytest.fixture
 def no_unpickling(monkeypatch):
     monkeypatch.setattr(torch, "load", lambda *a, **k: pytest.fail("a pickle was opened"))
@@ -200,6 +221,12 @@ def test_a_pickle_that_the_checkpoint_names_is_refused(folder, named_by, no_unpi
         (lambda folder: [file.unlink() for file in folder.glob("tokenizer*")], "tokenizer"),
         (lambda folder: edit_config(folder, num_hidden_layers=5), "would be left random"),
         (lambda folder: edit_config(folder, model_type="bert"), "decoder-only"),
+        (lambda folder: edit_config(folder, model_type="vit"), "decoder-only"),
+        (lambda folder: edit_config(folder, intermediate_size=40), r"do not fit its config.json: .*\(32, 48\)"),
+        (
+            lambda folder: tiny.save(folder, vocab_size=300, eos_token_id=0),
+            "has 512 tokens, and its weights are for 300",
+        ),
         (
             lambda folder: edit_config(folder, model_type="own", auto_map={"AutoConfig": "own.Config"}),
             "--trust-remote-code",

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from voiceswitch.cli.output import AsJson, TrustRemoteCode, say, show_json
+from voiceswitch.core import foreign_vectors
 
 
 def inspect(
@@ -18,7 +19,7 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show the exact text and ids of each condition, or a direction's origin. Loads no weights."""
-    if Path(what).suffix.lower() in (".safetensors", ".gguf"):
+    if Path(what).suffix.lower() in (".safetensors", ".gguf") or _is_vector_file(Path(what)):
         from voiceswitch.core.direction import Direction
 
         direction = Direction.load(what)
@@ -36,6 +37,10 @@ def inspect(
         show_json(details)
     else:
         _show(details)
+
+
+def _is_vector_file(path: Path) -> bool:
+    return path.suffix.lower() in foreign_vectors.SUFFIXES and path.expanduser().is_file()
 
 
 def _show(details: dict[str, Any], indent: str = "") -> None:

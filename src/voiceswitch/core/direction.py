@@ -19,6 +19,7 @@ import safetensors.numpy
 from voiceswitch.core.atomic import write_file
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.foreign_vectors import conversion_advice
 
 FORMAT = 1
 
@@ -151,7 +152,8 @@ class Direction:
                     return cls(vectors, origin=header["origin"])
         except (safetensors.SafetensorError, VoiceswitchError, KeyError, ValueError, TypeError, OSError) as error:
             raise VoiceswitchError(
-                f"{file} is not a direction file, or is damaged. Use one from a run's directions/ folder; "
+                conversion_advice(file)
+                or f"{file} is not a direction file, or is damaged. Use one from a run's directions/ folder; "
                 "`voiceswitch report RUN` writes those again."
             ) from error
         raise VoiceswitchError(f"{file} was written by a newer voiceswitch. Upgrade to read it.")

@@ -10,6 +10,8 @@ class Markers(NamedTuple):
 
     opening: re.Pattern[str]
     closing: re.Pattern[str]
+    header: re.Pattern[str] | None = None  # before the answer
+    footer: re.Pattern[str] | None = None  # after it
 
 
 def _matching(opening: str, closing: str) -> Markers:
@@ -43,7 +45,7 @@ _KNOWN = (
 _SPEAKER = re.compile(r"\s*(?:<\|start\|>assistant|<\|message_model\|>)?\s*")
 _HEADER = re.compile(_HARMONY_FINAL + r"|to=user<\|message\|>|<\|(?:content_text|START_RESPONSE|START_TEXT)\|>")
 _WRAPPER = re.compile(r"<(?:answer|response|\|begin_of_solution\|)>")
-_FOOTER = re.compile(r"(?:</(?:answer|response)>|<\|(?i:return|eot|\w*end\w*)\|>)(?:\s*<\|\w+\|>)*\s*$")
+_FOOTER = re.compile(r"(?<!\w )(?:</(?:answer|response)>|<\|(?i:return|eot|\w*end\w*)\|>)(?:\s*<\|\w+\|>)*")
 
 _QUOTES = ("``", '""', "''", "“”", "‘’", "()", "**")
 _SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:?!)](?:\s|$)")
@@ -60,16 +62,14 @@ def answer_span(response: str, prompt_end: str = "", own: Sequence[Markers] = ()
     start = _after_opened_thought(response, prompt_end, families)
     while (following := _after_thought(response, start, families)) > start:
         start = following
-    start = start or _after_lone_closing(response, families)
-
-    place = _after_speaker(response, start)
-    header = _HEADER.match(response, place)
-    if start and not header:
-        header = _WRAPPER.match(response, place)
-    if header:
-        start = header.end()
-    footer = _FOOTER.search(response, start) if start else None
-    return start, footer.start() if footer else len(response)
+    headers = [_HEADER, *(markers.header for markers in own if markers.header)]
+    if not start and not _after_header(response, 0, headers):
+        start = _after_lone_closing(response, families)
+    start = _after_header(response, start, [*headers, _WRAPPER] if start else headers)
+    if not start:
+        return 0, len(response)
+    footers = [_FOOTER, *(markers.footer for markers in own if markers.footer)]
+    return start, _before_footer(response, start, footers)
 
 
 def without_thinking(response: str) -> str:
@@ -81,6 +81,22 @@ def without_thinking(response: str) -> str:
 def _after_speaker(response: str, start: int) -> int:
     speaker = _SPEAKER.match(response, start)
     return speaker.end() if speaker else start
+
+
+def _after_header(response: str, start: int, headers: Sequence[re.Pattern[str]]) -> int:
+    place = _after_speaker(response, start)
+    for header in headers:
+        if found := header.match(response, place):
+            return found.end()
+    return start
+
+
+def _before_footer(response: str, start: int, footers: Sequence[re.Pattern[str]]) -> int:
+    for footer in footers:
+        for found in footer.finditer(response, start):
+            if found[0] and not response[found.end() :].strip():
+                return found.start()
+    return len(response)
 
 
 def _after_opened_thought(response: str, prompt_end: str, families: Sequence[Markers]) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voiceswitch.core.job import Arrays, Reading
+from voiceswitch.core.job import Arrays, Reading, Trial
 from voiceswitch.engine.hooks import Edits, Site, hooked, input_device, precise
 from voiceswitch.engine.norms import typical_norms
 from voiceswitch.models.tokens import Tokens
@@ -56,6 +56,24 @@ def read(network: Any, tokens: Tokens, batch: list[Reading]) -> list[Arrays]:
         return _shifts(network, batch)
     found = _activations(network, _texts(batch), _layers(batch[0]))
     return [_reduce(reading, activations, tokens) for reading, activations in zip(batch, found, strict=True)]
+
+
+def sampled_mean(network: Any, trial: Trial, response: Sequence[int]) -> np.ndarray:
+    """A response's mean activation as sampling would have gathered it. It may be asked for between a batch's steps."""
+    prompt, read_at = trial.prompt.ids, Site(trial.model.middle_layer)
+    edits = Edits([trial.intervention])
+    producing = torch.arange(len(prompt) + len(response))[None] >= len(prompt) - 1
+    means = []
+
+    def hook(site: Site, hidden: Tensor) -> Tensor:
+        if site == read_at:
+            means.append(precise(hidden[0, len(prompt) :]).mean(0))
+            raise _Enough
+        return edits.apply(site, hidden, producing)
+
+    with hooked(network, {read_at, *edits.sites}, hook, alone=True), suppress(_Enough):
+        network(_padded(network, [_Text(prompt, tuple(response))]), use_cache=False)
+    return means[0].cpu().numpy()
 
 
 def _layers(reading: Reading) -> tuple[int, ...]:

@@ -166,6 +166,9 @@ class Runner:
             text = text[: min(stops)]
             starts = [start for start, _ in self.tokens.offsets(prompt.ids, ids)]
             kept = bisect_left(starts, len(text))
-            return Response(text, ids[:kept], "stop")  # the mean gathered on the way would hold the stop string
+            # The mean gathered on the way holds the stop string. A template's responses are fitted on, and need one.
+            needs_mean = self.tokens.stop_texts and text.strip()
+            mean = readings.sampled_mean(self.network, row.trial, ids[:kept]) if needs_mean else None
+            return Response(text, ids[:kept], "stop", mean)
         activation = row.activation if text.strip() else None
         return Response(text, ids, row.finish, activation)

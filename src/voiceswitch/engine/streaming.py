@@ -27,7 +27,7 @@ class AnswerStream:
         self._release(answer, max(end for end, _ in self._held))
 
     def _release(self, answer: str, length: int) -> None:
-        if self._shown and not answer.startswith(self._shown):  # a late marker says that it was thinking
+        if not self._shown.startswith(answer[: len(self._shown)]):  # a late marker says that it was thinking
             self._show("\n", None)
             self._shown = ""
         while self._held and self._held[0][0] <= length:

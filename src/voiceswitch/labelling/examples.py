@@ -13,6 +13,7 @@ from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.thinking import without_thinking
 from voiceswitch.method.samples import FEWEST_EXAMPLES
 from voiceswitch.tables.cells import is_blank, label_value
 from voiceswitch.tables.columns import PROMPT, RESPONSE, find_column, is_called, label_levels, named_column
@@ -156,8 +157,8 @@ def _labelled(source: Path | pd.DataFrame, label: str, column: str | None) -> pd
     rows = []
     for index, prompt, response, cell in source[[prompts, responses, label_column]].itertuples(name=None):
         value = label_value(cell, label_column, levels, f"{_FRAME}, row {index}")
-        if value is not None and not is_blank(response):
-            rows.append((content_text(prompt), content_text(response), value))
+        if value is not None and (answer := without_thinking(content_text(response))).strip():
+            rows.append((content_text(prompt), answer, value))
     return pd.DataFrame(rows, columns=["prompt", "response", "value"])
 
 

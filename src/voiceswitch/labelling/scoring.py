@@ -16,6 +16,7 @@ from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.finding import Table
 from voiceswitch.core.label import Item, Judge, Verdict
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.thinking import without_thinking
 from voiceswitch.judges import make_judge
 from voiceswitch.labelling.label_columns import label_dtypes, label_frame
 from voiceswitch.labelling.tally import Tally
@@ -222,7 +223,7 @@ def _listed(values: Any, name: str) -> list[Any]:
 def _response_text(text: Any) -> str:
     if not isinstance(text, str) and native(text) is not None:
         raise VoiceswitchError(f"Each text must be a string, not {type(text).__name__}. For a response, pass .text.")
-    return as_text(text)
+    return without_thinking(as_text(text))
 
 
 def _prompt_text(prompt: Any) -> str:

@@ -217,12 +217,10 @@ def _named_markers(name: str, response_template: Any) -> list[Markers]:
     named = []
     try:
         fields = response_template["fields"] if response_template else {}
+        header, footer = (_pattern(fields.get("content", {}), side) for side in ("open", "close"))
         for field, parts in fields.items():
-            if re.search("think|thought|reason|analysis", field):
-                # Where the answer has an opening of its own, all before that is thinking.
-                closing = _pattern(fields.get("content", {}), "open") or _pattern(parts, "close")
-                if closing:
-                    named.append(Markers(re.compile(_pattern(parts, "open"), re.S), re.compile(closing, re.S)))
+            if re.search("think|thought|reason|analysis", field) and (closing := _pattern(parts, "close") or header):
+                named.append(Markers(_pattern(parts, "open") or any_of([]), closing, header, footer))
     except (re.error, KeyError, TypeError, AttributeError) as error:
         raise Inexpressible(
             f"Cannot read the response_template of {name} ({error}). Mend or remove it in tokenizer_config.json."
@@ -230,8 +228,8 @@ def _named_markers(name: str, response_template: Any) -> list[Markers]:
     return named
 
 
-def _pattern(field: dict[str, Any], side: str) -> str:
-    texts = field.get(side)
-    if not texts:
-        return field.get(f"{side}_pattern", "")
-    return any_of([texts] if isinstance(texts, str) else texts).pattern
+def _pattern(field: dict[str, Any], side: str) -> re.Pattern[str] | None:
+    if texts := field.get(side):
+        return any_of([texts] if isinstance(texts, str) else texts)
+    pattern = field.get(f"{side}_pattern")
+    return re.compile(pattern, re.DOTALL) if pattern else None

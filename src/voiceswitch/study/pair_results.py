@@ -10,7 +10,7 @@ import pandas as pd
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.direction import Direction
-from voiceswitch.core.formats import Condition, Rendered
+from voiceswitch.core.formats import Condition, Format, Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Arrays, Reading
 from voiceswitch.core.model_info import ModelInfo
@@ -38,6 +38,11 @@ def given_direction(store: Store) -> Direction:
     """The run's own copy of the direction that its study was given."""
     vectors = {int(layer): vector for layer, vector in store.metadata_arrays("given").items()}
     return Direction(vectors, origin=store.metadata("given"))
+
+
+def rendering_name(commit: str, instruct_commit: str, format: Format, prompt: Prompt) -> str:
+    """Where a run stores a prompt as the weights of `commit` get it."""
+    return "rendered/" + digest(commit, instruct_commit, astuple(format), prompt.messages)
 
 
 class PairResults(Results):
@@ -135,8 +140,7 @@ class PairResults(Results):
         return Rendered(stored["text"], tuple(stored["ids"]), tuple(stored["stop_ids"]), tuple(stored["stop_texts"]))
 
     def _rendering_name(self, condition: Condition, prompt: Prompt) -> str:
-        commits = self.models[condition.weights].commit, self.model.commit
-        return "rendered/" + digest(*commits, astuple(condition.format), prompt.messages)
+        return rendering_name(self.models[condition.weights].commit, self.model.commit, condition.format, prompt)
 
     def _ids(self, condition: Condition, prompt: Prompt) -> tuple[int, ...]:
         rendered = self.rendered(condition, prompt)

@@ -16,6 +16,7 @@ from voiceswitch.models.hub import Source, download, resolve
 from voiceswitch.models.loading import describe, load_config, load_tokens
 from voiceswitch.models.tokens import Tokens
 from voiceswitch.store.run_store import Store
+from voiceswitch.study.corrections import warn_of_corrections
 from voiceswitch.study.given import find_direction
 from voiceswitch.study.settings import PairSettings, Study, model_names
 
@@ -38,6 +39,7 @@ class Models:
     """Checks every model at once, so that the last one's missing access is not found hours in."""
 
     def __init__(self, study: Study, earlier: Store | None, dtype: str, trust_remote_code: bool) -> None:
+        self._study = study
         self.by_name: dict[str, Prepared] = {}
         self.problems: dict[str, str] = {}  # of the models that cannot be reached
         known_commits = earlier.metadata_under("commit/") if earlier else []  # a folder may have moved
@@ -56,6 +58,10 @@ class Models:
 
     def record(self, store: Store, *, commits_only: bool = False) -> None:
         """A machine that only downloads must not decide the dtype for the one that samples."""
+        format = Format(system=self._study.system)
+        for pair in self._study.pairs:
+            model = self.by_name[pair.model]
+            warn_of_corrections(store, pair.name, model.info.commit, model.tokens, self._study.prompts[0], format)
         for name, model in self.by_name.items():
             store.set_metadata({f"commit/{name}": model.source.commit})
             if not commits_only:

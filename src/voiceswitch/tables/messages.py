@@ -1,6 +1,7 @@
 """Conversations as chat programs and data sets store them."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,7 +19,9 @@ _ROLES = {
     "bot": "assistant",
 }
 _CONTENT_KEYS = ("content", "value", "text")
-_TOOL_CALL_KEYS = ("tool_calls", "function_call")
+_WORDLESS_KEYS = ("tool_calls", "function_call", "reasoning_content", "reasoning", "thinking")
+_THINKING = re.compile("think|thought|reasoning|analysis|summary_text", re.IGNORECASE)  # a part's type, or a channel
+_PARTS_IN_JSON = re.compile(r'\s*\[\s*\{.*"type"', re.DOTALL)
 _SHAPE = 'A conversation is a list of messages like {"role": "user", "content": "Hello"}'
 
 
@@ -40,7 +43,7 @@ def parse_messages(cell: Any) -> list[Message]:
     entries = native(cell)
     if not isinstance(entries, list | tuple):
         raise VoiceswitchError(f"{_SHAPE}; got {as_text(cell)[:60]!r}.")
-    return [_message(entry) for entry in entries]
+    return [_message(entry) for entry in entries if not _is_thinking(entry)]
 
 
 def _message(entry: Any) -> Message:
@@ -51,20 +54,39 @@ def _message(entry: Any) -> Message:
         fields = {str(key).strip().casefold(): value for key, value in entry.items()}
     role = role_name(fields.get("role") or fields.get("from"))
     contents = [fields[key] for key in _CONTENT_KEYS if key in fields]
-    calls_tool = any(key in fields for key in _TOOL_CALL_KEYS)
     if role and contents:
         return Message(role, content_text(contents[0]))
-    if role and calls_tool:
+    if role and any(key in fields for key in _WORDLESS_KEYS):
         return Message(role, "")
     raise VoiceswitchError(f"{_SHAPE}; got {as_text(entry)[:60]!r}.")
 
 
 def content_text(content: Any) -> str:
     """Give the words of a message. Of a list of parts, those are the text parts: no images, tool calls or thinking."""
-    content = native(content)
+    content = _parts_with_thinking(content) or native(content)
     if isinstance(content, Mapping):
         raise VoiceswitchError(f"Expected text; got {as_text(content)[:60]!r}. Put quotes around text with a colon.")
     if not isinstance(content, list | tuple):
         return as_text(content)
-    parts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
+    parts = (part.get("text") if isinstance(part, Mapping) else part for part in content if not _is_thinking(part))
     return "\n\n".join(as_text(part) for part in parts if not is_blank(part))
+
+
+def _is_thinking(entry: Any) -> bool:
+    """Whether a message, or a part of one, says that it is thinking."""
+    if not isinstance(entry, Mapping):
+        return False
+    kinds = as_text(entry.get("type")), as_text(entry.get("channel"))
+    return entry.get("thought") is True or any(map(_THINKING.search, kinds))
+
+
+def _parts_with_thinking(cell: Any) -> list[Any]:
+    """The parts that a spreadsheet's cell holds as JSON, if one is thinking. Other JSON may be the model's answer."""
+    if not isinstance(cell, str) or not _PARTS_IN_JSON.match(cell):
+        return []
+    try:
+        parts = json.loads(cell, strict=False)
+    except (ValueError, RecursionError):
+        return []
+    kinds = {as_text(part.get("type")) for part in parts if isinstance(part, Mapping)}
+    return parts if kinds & {"thinking", "reasoning"} else []

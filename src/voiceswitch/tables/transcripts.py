@@ -8,6 +8,7 @@ import pandas as pd
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.prompt import Message
+from voiceswitch.core.thinking import without_thinking
 from voiceswitch.tables.cells import label_value, native
 from voiceswitch.tables.columns import (
     GENERIC_TEXT,
@@ -63,7 +64,14 @@ class Transcripts:
         self.columns = [self._renamed.get(name, name) for name in names] + added
 
     def chunks(self) -> Iterator[Exchanges]:
-        """Go through the file a chunk at a time. A conversation gives a row for each assistant turn."""
+        """Go through the file a chunk at a time. A conversation gives a row for each assistant turn.
+
+        The rows stay as they are, and the responses are without their thinking.
+        """
+        for chunk in self._whole_exchanges():
+            yield chunk._replace(responses=list(map(without_thinking, chunk.responses)))
+
+    def _whole_exchanges(self) -> Iterator[Exchanges]:
         if self._has_conversations:
             return map(self._from_conversations, self.table.chunks())
         chunks = map(self._from_responses, self.table.chunks())
