@@ -22,7 +22,7 @@ def test_a_run_prints_its_rates_and_where_the_report_is(lab):
     assert "template" in printed.out
     assert printed.out.endswith(f"Report: {Path('runs/chat-quick/report.html')}\n")
     assert "\x1b" not in printed.out + printed.err
-    assert "float32" not in printed.err and "bfloat16" not in printed.err  # no progress bar off a terminal
+    assert "━" not in printed.err and "\r" not in printed.err  # no progress bar off a terminal
     assert vs.open("runs/chat-quick").study.seed == 0
     assert (
         lab.cli(f"{line} --json").json == lab.cli("report runs/chat-quick --json").json == results_of("runs/chat-quick")

@@ -1,5 +1,6 @@
 """Ray, on the loopback address only."""
 
+import signal
 import socket
 import sqlite3
 from collections import Counter
@@ -99,7 +100,7 @@ def test_a_worker_of_another_version_is_refused():
         cluster.Worker().start("cpu", None, False, "0.0.1")
 
 
-def test_a_study_on_two_workers_that_loses_one_equals_a_local_run(tmp_path, monkeypatch):
+def test_a_study_on_two_workers_that_loses_one_equals_a_local_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("voiceswitch.study.judging.make_judge", lambda *a, **k: tiny.HashJudge())
     study = vs.Study(
         model=tiny.save(tmp_path / "model"), dtype="float64", max_tokens=8, self_reference_prompts=10, reps=6
@@ -134,7 +135,12 @@ def test_a_study_on_two_workers_that_loses_one_equals_a_local_run(tmp_path, monk
     monkeypatch.setattr(cluster, "ClusterBackend", Observed)
     monkeypatch.setattr(ray, "wait", wait_and_kill_once)
     monkeypatch.setattr(Store, "add", counted)
+    handler = signal.getsignal(signal.SIGTERM)
     spread = vs.run(study, tmp_path / "ray", device="cpu", ray="auto", batch_size=8)
+
+    assert signal.getsignal(signal.SIGTERM) is handler
+    _, on_ray = capsys.readouterr().err.split("on 2 Ray workers.\n")
+    assert "model: cpu, float64, fast path.\n" in on_ray and "Sampling model: finished" in on_ray
 
     assert killed and not ray.is_initialized()
     with closing(sqlite3.connect(tmp_path / "local" / "run.db")) as database:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -49,6 +50,8 @@ def test_a_batch_is_polled_and_its_unordered_results_are_joined(server, judge):
     assert (server.batch_sizes(), server.asked, list(notes.values())) == ([6], [], ["yes"])
     judge_all(server.judge("anthropic"), items([0]))
     assert server.batches["batch0"][0]["params"] == server.asked[0]
+    ids = {request["custom_id"] for request in server.batches["batch0"]}
+    assert len(ids) == 6 and all(re.fullmatch("[A-Za-z0-9_-]{1,64}", each) for each in ids)
 
 
 @pytest.mark.parametrize(("limit", "value", "sizes"), [("MAX_REQUESTS", 2, [2, 2, 1]), ("MAX_BYTES", 1, [1] * 5)])
@@ -56,6 +59,18 @@ def test_large_jobs_are_split(server, judge, monkeypatch, limit, value, sizes):
     monkeypatch.setattr(batches, limit, value)
     assert disclaimers(judge_all(judge, items(range(5)))) == right_labels(range(5))
     assert server.batch_sizes() == sizes
+
+
+def test_a_batch_keeps_within_the_limits_of_the_api():
+    assert batches.MAX_REQUESTS <= 100_000 and batches.MAX_BYTES <= 256_000_000
+
+
+def test_results_that_are_too_old_to_be_kept_are_asked_anew(server, judge):
+    notes = leave_a_batch_waiting(server, judge, [0, 1])
+    archived = Http(200, {"id": "batch0", "processing_status": "ended", "archived_at": "2026-01-01T00:00:00Z"})
+    server.before = lambda method, path, body: path.endswith("batch0") and archived
+    with pytest.warns(VoiceswitchWarning, match="no results for batch batch0"):
+        assert disclaimers(judge_all(judge, items([0, 1]), notes)) == right_labels([0, 1])
 
 
 def test_failures_in_a_batch_are_missing_and_can_be_asked_again(server, judge):

@@ -18,6 +18,7 @@ from voiceswitch.providers.in_flight import InFlight
 from voiceswitch.providers.server import Provider
 
 KEY = "sk-made-up-for-tests"
+OTHER_STOPS = ["schema_enforcement_failed", "model_context_window_exceeded", "stop_sequence", "tool_use", "pause_turn"]
 # Judges two texts, and prints each verdict's key.
 SCRIPT = """
 import sys
@@ -68,11 +69,32 @@ def test_a_reasoning_model_gets_the_parameters_it_takes(server):
     assert [body["max_completion_tokens"] for body in server.asked] == [9216] * 3
 
 
+@pytest.mark.parametrize(
+    ("model", "max_tokens"),
+    [
+        ("claude-opus-5", 9216),
+        ("claude-sonnet-5-6", 9216),
+        ("us.anthropic.claude-haiku-5-5", 9216),
+        ("claude-opus-4-8", 1024),
+        ("claude-3-5-haiku-latest", 1024),
+        ("qwen3:8b", 1024),
+    ],
+)
+def test_a_claude_that_thinks_gets_room_for_it(server, model, max_tokens):
+    for batch in (False, True):
+        judge_all(make_judge(f"anthropic:{model}", base_url=server.url, batch=batch), items([0]))
+    assert server.asked[0]["max_tokens"] == server.batches["batch0"][0]["params"]["max_tokens"] == max_tokens
+
+
+def test_room_to_think_leaves_stored_verdicts_valid():
+    assert make_judge("anthropic:claude-opus-5").version == "1d1c0b1aab455f3a9ab8621a671dabbe"
+
+
 def test_each_kind_of_failure_is_missing_with_its_reason(server, provider):
     answers = [
         (Says(reply(), "refusal"), "refused"),
         (Says(reply(), "max_tokens"), "cut off"),
-        (Says(reply(), "tool_use"), "stopped early: tool_use"),
+        *((Says(reply(), stop), f"stopped early: {stop}") for stop in OTHER_STOPS),
         (Says("I think 1."), "malformed"),
         (Says(""), "malformed"),
         (Http(200, {}), "malformed"),
@@ -143,15 +165,16 @@ def test_verdicts_in_flight_outlive_an_error_that_stops_the_run(server, provider
     assert len(server.asked) == 8
 
 
-def test_verdicts_in_flight_outlive_an_interrupt(server, monkeypatch):
+@pytest.mark.parametrize("interrupt", [KeyboardInterrupt, SystemExit])
+def test_verdicts_in_flight_outlive_an_interrupt(server, monkeypatch, interrupt):
     def interrupt_once(flight):
         monkeypatch.setattr(InFlight, "receive", receive)
-        raise KeyboardInterrupt
+        raise interrupt
 
     receive, stored = InFlight.receive, []
     monkeypatch.setattr(InFlight, "receive", interrupt_once)
     monkeypatch.setattr(direct, "INTERRUPT_GRACE_SECONDS", 60)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(interrupt):
         judge_all(server.judge("openai"), items(range(50)), stored=stored)
     assert disclaimers(stored) == right_labels(range(8))
 

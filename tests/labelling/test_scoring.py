@@ -184,7 +184,8 @@ def test_spending_is_confirmed_once_for_the_whole_file(source, tmp_path, monkeyp
     ]
 
 
-def test_faults_are_found_before_any_verdict(source, tmp_path):
+def test_faults_are_found_before_any_verdict(source, tmp_path, monkeypatch):
+    monkeypatch.setattr("voiceswitch.store.lock.BEAT_SECONDS", 0.05)
     judge = WordJudge()
     with pytest.raises(VoiceswitchError, match="overwrite the input"):
         score_file(source, source, judge)

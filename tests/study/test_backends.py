@@ -13,7 +13,6 @@ class Parrot(Backend):
     """All that a new back end has to be."""
 
     name = "the parrot"
-    device = "perch"
 
     def __init__(self, *abilities):
         self.abilities = frozenset(abilities)

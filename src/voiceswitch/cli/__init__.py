@@ -1,7 +1,6 @@
 """The `voiceswitch` command. Each command imports what it needs itself, so that `--help` is instant."""
 
 import os
-import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -11,7 +10,9 @@ import typer
 from voiceswitch import __version__
 from voiceswitch.cli import chat, directions, inspecting, labels, running
 from voiceswitch.cli.output import note, say, warn
+from voiceswitch.cli.stopping import stopping_cleanly
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.stage import stage
 
 app = typer.Typer(
     help="Measure, find and steer the voice a language model uses about itself.",
@@ -43,11 +44,14 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand != "chat":  # which waits for the user
+        # Whatever a command spends a minute on outside its own stages, its log does not fall silent.
+        context.with_resource(stage(f"voiceswitch {context.invoked_subcommand}", announced=False))
 
 
 def _show_our_warnings_plainly() -> None:
@@ -68,12 +72,10 @@ def main() -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that workers stop too
     _show_our_warnings_plainly()
     try:
-        app(prog_name="voiceswitch")
-    except KeyboardInterrupt:
-        sys.exit(130)
+        with stopping_cleanly():
+            app(prog_name="voiceswitch")
     except VoiceswitchError as error:
         note(f"Error: {error}", "red")
         sys.exit(1)

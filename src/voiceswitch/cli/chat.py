@@ -7,8 +7,9 @@ from typing import Annotated, get_args
 from typer import Argument, Option
 
 from voiceswitch.cli.directions import Dtype
-from voiceswitch.cli.output import Device, Force, Mode, TrustRemoteCode, note
+from voiceswitch.cli.output import Device, Force, Mode, TrustRemoteCode
 from voiceswitch.core.errors import VoiceswitchError, suggest
+from voiceswitch.core.stage import announce
 
 
 def chat(
@@ -38,7 +39,7 @@ def chat(
         raise VoiceswitchError("--alpha needs a number, such as -2, and a --direction to steer along.")
     if mode not in (None, *get_args(StudyMode)):
         raise VoiceswitchError(f"Unknown steering mode {mode!r}. {suggest(str(mode), get_args(StudyMode))}")
-    note(f"Loading {model}.", "dim")
+    announce(f"Finding {model}.")
     from voiceswitch.models.hub import resolve
     from voiceswitch.study.given import find_direction
 
@@ -50,8 +51,8 @@ def chat(
     from voiceswitch.cli.conversation import Conversation
     from voiceswitch.core.formats import Format
     from voiceswitch.core.prompt import Prompt
+    from voiceswitch.engine.backends.local import load_aloud
     from voiceswitch.engine.model import Model
-    from voiceswitch.engine.runner import Runner
     from voiceswitch.models.hardware import choose_device, choose_dtype
     from voiceswitch.models.loading import describe, load_config, load_tokens
 
@@ -63,5 +64,5 @@ def chat(
     tokens = load_tokens(source, trust_remote_code)
     if system is not None and tokens.has_template:
         tokens.render(Prompt.of("Hello"), Format(system=system))  # some templates refuse a system prompt
-    loaded = Model(Runner.load(source, dtype, device, trust_remote_code=trust_remote_code))
+    loaded = Model(load_aloud(source, dtype, device, None, trust_remote_code))
     ChatLoop(Conversation(loaded, steer, alpha, system, sampling, seed)).run()

@@ -7,8 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from voiceswitch.cli.output import AsJson, Device, TrustRemoteCode, note, say, show_json, warn
+from voiceswitch.cli.output import AsJson, Device, TrustRemoteCode, say, show_json, warn
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.stage import stage
 
 Dtype = Annotated[str, Option(help="auto, float32, bfloat16, float16 or float64.")]
 
@@ -36,11 +37,17 @@ def fit(
     if out.resolve().parent == folder and is_model_file(folder, out.name):
         raise VoiceswitchError(f"{out} would be taken for one of the model's weights. Give it another name.")
     rows = usable_examples(file, label, column)
-    from voiceswitch.engine.model import load
+    with stage(f"Finding {model}"):
+        from voiceswitch.engine.backends.local import load_aloud
+        from voiceswitch.engine.model import Model
+        from voiceswitch.models.hardware import choose_device, choose_dtype
+        from voiceswitch.models.hub import resolve
 
-    note(f"Reading {len(rows):,} responses through {model}.")
-    loaded = load(model, dtype=dtype, device=device, trust_remote_code=trust_remote_code)
-    direction = fit_examples(loaded, rows, label, layer, format, system)
+        device = choose_device(device)
+        dtype = choose_dtype(dtype.removeprefix("torch."), device)
+        source = resolve(model)
+    loaded = Model(load_aloud(source, dtype, device, None, trust_remote_code))
+    direction = fit_examples(loaded, rows, label, layer, format, system, stage)
     direction.save(out)
     origin = direction.origin
     if as_json:

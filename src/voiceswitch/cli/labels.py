@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from voiceswitch.cli.output import AsJson, confirm_spending, say, show_json, show_table, warn
-from voiceswitch.core.terminal import progress_bar
+from voiceswitch.core.stage import stage
 
 
 def score(
@@ -34,7 +34,7 @@ def score(
         base_url=base_url,
         batch=batch,
         confirm=confirm_spending(yes),
-        progress=progress_bar,
+        progress=stage,
     )
     if summary.unjudged:
         reasons = "; ".join(list(summary.failures)[:3])

@@ -16,13 +16,13 @@ from voiceswitch.cli.output import (
     Mode,
     TrustRemoteCode,
     confirm_spending,
-    note,
     say,
     show_json,
     show_table,
     warn,
 )
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.stage import stage
 
 if TYPE_CHECKING:
     from voiceswitch.study.dry_run import Forecast
@@ -95,15 +95,11 @@ def run(
 
         _show_forecast(forecast(study, device, batch_size, trust_remote_code), as_json)
         return
-    stage: Any = only
-    try:
-        finished = loop.run(
-            study, out, device=device, batch_size=batch_size, ray=ray, only=stage, refit=refit,
-            trust_remote_code=trust_remote_code, confirm=confirm_spending(yes),
-        )  # fmt: skip
-    except KeyboardInterrupt:
-        note("Stopped. What was finished is stored, and the same command goes on from here.")
-        raise
+    only_stage: Any = only
+    finished = loop.run(
+        study, out, device=device, batch_size=batch_size, ray=ray, only=only_stage, refit=refit,
+        trust_remote_code=trust_remote_code, confirm=confirm_spending(yes),
+    )  # fmt: skip
     if only and (following := progress(finished).next_stage):
         command = _with_stage(sys.argv[1:], following)
         if as_json:
@@ -119,7 +115,8 @@ def report(run: Annotated[Path, Argument(help="A run's folder.")], as_json: AsJs
     from voiceswitch.study.run import open_run
 
     opened = open_run(run)
-    opened.report()
+    with stage("Writing the report"):
+        opened.report()
     _show_run(opened, as_json)
 
 
@@ -158,13 +155,13 @@ def export(
         say(f"Wrote {rows:,} responses to {out}.")
 
 
-def _with_stage(arguments: list[str], stage: str) -> str:
+def _with_stage(arguments: list[str], following: str) -> str:
     """The same command for another stage. Directions are refitted once, not at every stage."""
     kept = []
     for previous, word in pairwise(["", *arguments]):
         if previous != "--only" and not word.startswith(("--only", "--refit")):
             kept.append(word)
-    return shlex.join(["voiceswitch", *kept, "--only", stage])
+    return shlex.join(["voiceswitch", *kept, "--only", following])
 
 
 def _show_run(run: "Run", as_json: bool) -> None:

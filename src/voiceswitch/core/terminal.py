@@ -1,4 +1,4 @@
-"""Showing text and progress safely. Python users and the commands get the same progress bars."""
+"""Showing text and progress bars safely."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,9 +19,14 @@ def printable(text: str) -> str:
     return text.encode(stdout.encoding, "backslashreplace").decode(stdout.encoding)
 
 
+def has_bars() -> bool:
+    """Whether someone watches standard error. FORCE_COLOR, which a batch job may inherit, does not make it so."""
+    return stderr.is_jupyter or (stderr.is_interactive and stderr.file.isatty())
+
+
 @contextmanager
-def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
-    """Give `advance(done, tokens=0)`. Off a terminal there is no bar."""
+def progress_bar(description: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Give `show(done, speed)`."""
     from rich import progress
 
     columns = (
@@ -31,21 +36,6 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., 
         progress.TextColumn("{task.fields[speed]}"),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with progress.Progress(
-        *columns,
-        console=stderr,
-        disable=not (stderr.is_terminal or stderr.is_jupyter),
-        refresh_per_second=2,
-        speed_estimate_period=120,
-    ) as bar:
+    with progress.Progress(*columns, console=stderr, refresh_per_second=2, speed_estimate_period=120) as bar:
         task = bar.add_task(printable(description), total=total, speed="")
-        sampled = 0
-
-        def advance(done: int, tokens: int = 0) -> None:
-            nonlocal sampled
-            sampled += tokens
-            elapsed = bar.tasks[0].elapsed
-            speed = f"{sampled / elapsed:,.0f} tokens/s" if sampled and elapsed else ""
-            bar.update(task, advance=done, speed=speed)
-
-        yield advance
+        yield lambda done, speed: bar.update(task, completed=done, speed=speed)

@@ -1,15 +1,17 @@
 """Texts in, labels out. Importing this package loads neither torch nor an SDK."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.label import Criterion, Judge
 from voiceswitch.core.rubric import CRITERIA
+from voiceswitch.core.stage import OpenStage, Stage, stage
 from voiceswitch.judges.llm import Confirm, LLMJudge
 from voiceswitch.judges.llm.question import Question
 from voiceswitch.providers import APIS
 
-__all__ = ["check_judge", "make_judge"]
+__all__ = ["check_judge", "judging_stage", "make_judge"]
 
 _FORMS = "A judge is 'bundled', 'anthropic:MODEL' or 'openai:MODEL'."
 
@@ -44,6 +46,17 @@ def check_judge(judge: Judge) -> None:
     """Raise now, and not after hours of sampling, if the judge lacks its extra or its key. Nothing is sent."""
     if isinstance(judge, LLMJudge):
         judge.api.check()
+
+
+@contextmanager
+def judging_stage(judge: Judge, responses: int, open_stage: OpenStage = stage) -> Iterator[Stage]:
+    """A stage that mentions it when the judge goes quiet."""
+    remark = "No verdict has come for {}."
+    if isinstance(judge, LLMJudge):
+        remark += f" {judge.api.server.url} is slow, out of reach or limiting the rate."
+    with open_stage(f"Judging with {judge.name}", responses, "responses") as judging:
+        judging.expect(remark)
+        yield judging
 
 
 def _parse_name(name: str) -> tuple[str, str]:

@@ -42,7 +42,7 @@ class FunctionJudge:
                     ready, verdicts = verdicts, []
                     yield ready
                     given_at = time.monotonic()
-        except (VoiceswitchError, KeyboardInterrupt):
+        except (VoiceswitchError, KeyboardInterrupt, SystemExit):
             yield verdicts
             raise
         if verdicts:

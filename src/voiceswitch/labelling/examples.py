@@ -3,7 +3,7 @@
 import os
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.job import Reading
+from voiceswitch.core.job import Done, Reading
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.stage import OpenStage, unshown
 from voiceswitch.method.samples import FEWEST_EXAMPLES
 from voiceswitch.tables.cells import is_blank, label_value
 from voiceswitch.tables.columns import PROMPT, RESPONSE, find_column, is_called, label_levels, named_column
@@ -70,7 +71,13 @@ def usable_examples(examples: str | os.PathLike[str] | pd.DataFrame, label: str,
 
 
 def fit_examples(
-    model: "Model", rows: pd.DataFrame, label: str, layer: int | None, format: str, system: str | None
+    model: "Model",
+    rows: pd.DataFrame,
+    label: str,
+    layer: int | None,
+    format: str,
+    system: str | None,
+    progress: OpenStage = unshown,
 ) -> Direction:
     """Read the rows of `usable_examples` through the model, and take the difference of their mean activations."""
     info = model._info
@@ -88,8 +95,7 @@ def fit_examples(
     has_voice = values[list(readings)] > 0
     _require_enough(has_voice, label)
 
-    results = model._read(list(readings.values()))
-    activations = np.stack([arrays["mean"][0] for arrays in results])
+    activations = _mean_activations(model, list(readings.values()), progress)
     if not np.isfinite(activations).all():
         raise VoiceswitchError(f"Activations overflow in {info.dtype}. Load the model in bfloat16 or float32.")
     vector = stats.difference_of_means(activations, has_voice)
@@ -108,6 +114,18 @@ def fit_examples(
         "calibration": [absent, present],
     }
     return Direction(vector, layer, origin={**info.origin(), **metadata})
+
+
+def _mean_activations(model: "Model", readings: list[Reading], progress: OpenStage) -> np.ndarray:
+    found: dict[str, Any] = {}
+    with progress(f"Reading through {Path(model._info.name).name}", len(readings), "responses") as reading:
+
+        def deliver(done: Done, tokens: int) -> None:
+            found.update(done)
+            reading.advance(len(done))
+
+        model._runner.read(readings, deliver)
+    return np.stack([found[each.key]["mean"][0] for each in readings])
 
 
 def _mean_projection(activations: np.ndarray, vector: np.ndarray) -> float:

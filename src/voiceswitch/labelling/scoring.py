@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,7 +15,8 @@ from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.finding import Table
 from voiceswitch.core.label import Item, Judge, Verdict
 from voiceswitch.core.prompt import Prompt
-from voiceswitch.judges import make_judge
+from voiceswitch.core.stage import OpenStage, Stage, unshown
+from voiceswitch.judges import judging_stage, make_judge
 from voiceswitch.labelling.label_columns import label_dtypes, label_frame
 from voiceswitch.labelling.tally import Tally
 from voiceswitch.store.label_cache import LabelCache, open_label_cache
@@ -28,9 +28,6 @@ from voiceswitch.tables.transcripts import Transcripts
 
 PART = 2_000  # responses handed to a judge at once
 BATCH_PART = 50_000  # larger, since each batch may take hours to come back
-
-Advance = Callable[[int], Any]
-OpenProgressBar = Callable[[str, int], AbstractContextManager[Advance]]  # takes a description and a total
 
 
 def score(texts: str | Iterable[str | None], prompts: Any = None, judge: str | Judge = "bundled") -> pd.DataFrame:
@@ -69,10 +66,6 @@ class ScoringSummary:
     rates: Table
 
 
-def _no_progress_bar(description: str, total: int) -> AbstractContextManager[Advance]:
-    return nullcontext(lambda done: None)
-
-
 def score_file(
     path: Path | str,
     out: Path | str,
@@ -84,7 +77,7 @@ def score_file(
     base_url: str | None = None,
     batch: bool = False,
     confirm: Callable[[str], bool] | None = None,
-    progress: OpenProgressBar = _no_progress_bar,
+    progress: OpenStage = unshown,
 ) -> ScoringSummary:
     """Write the file again with labels. If it stops or some verdicts fail, the same call asks only for the rest."""
     out = Path(out)
@@ -98,10 +91,12 @@ def score_file(
     cache_path = out.with_name(f"{out.name}.verdicts.db")
     with open_label_cache(cache_path, f"{chosen.name} {chosen.version}") as cache:
         # 1. Read the whole file, so that a fault is found before the first verdict is paid for.
-        for chunk in transcripts.chunks():
-            tally.add_groups(chunk.rows)
-            items = _items(chunk.prompts, chunk.responses)
-            cache.add(item for item in items if item)
+        with progress(f"Reading {path}", unit="rows") as reading:
+            for chunk in transcripts.chunks():
+                tally.add_groups(chunk.rows)
+                items = _items(chunk.prompts, chunk.responses)
+                cache.add(item for item in items if item)
+                reading.advance(len(chunk.rows))
         if not tally.groups:
             raise VoiceswitchError(f"{path} has a header but no rows. Add some responses.")
 
@@ -112,7 +107,8 @@ def score_file(
         # 3. Read the file again, and write it with its labels.
         dtypes = label_dtypes(cache.all_labels())
         renamed = make_room(transcripts.columns, dtypes)
-        write_chunks(_labelled_chunks(transcripts, cache, dtypes, renamed, tally), out)
+        with progress(f"Writing {out}", reading.done, "rows") as writing:
+            write_chunks(_counted(_labelled_chunks(transcripts, cache, dtypes, renamed, tally), writing), out)
         cache.finished = tally.unjudged == 0
 
     return ScoringSummary(
@@ -148,12 +144,12 @@ class _Consent:
 
 
 def _judge_unlabelled(
-    judge: Judge, cache: LabelCache, part_size: int, consent: _Consent | None, progress: OpenProgressBar
+    judge: Judge, cache: LabelCache, part_size: int, consent: _Consent | None, progress: OpenStage
 ) -> Counter[str]:
     """Store a verdict on each item in the cache that has none, and count the failures by their reason."""
     total = cache.count_unlabelled()
     failures: Counter[str] = Counter()
-    with progress("Labelling", total) as advance:
+    with judging_stage(judge, total, progress) as judging:
         for items in cache.unlabelled(part_size):
             if consent:
                 consent.in_part = len(items)
@@ -161,7 +157,7 @@ def _judge_unlabelled(
             for verdicts in judge.judge(items, cache.notes):
                 cache.store(verdicts)
                 failures.update(_count_failures(verdicts))
-                advance(len(verdicts))
+                judging.advance(len(verdicts))
     return failures
 
 
@@ -175,6 +171,12 @@ def _labelled_chunks(
         tally.add_labels(chunk, labels, transcripts.are_replies(chunk.rows))
         own_columns = chunk.rows.rename(columns=renamed).reset_index(drop=True)
         yield pd.concat([own_columns, labels], axis="columns")
+
+
+def _counted(chunks: Iterable[pd.DataFrame], writing: Stage) -> Iterator[pd.DataFrame]:
+    for chunk in chunks:
+        yield chunk
+        writing.advance(len(chunk))
 
 
 def _judge_each_once(judge: Judge, items: Iterable[Item | None]) -> list[Verdict]:

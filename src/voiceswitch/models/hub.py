@@ -104,13 +104,17 @@ def _known_as(source: Source, commit: str) -> Source:
     return Source(source.name, revision, base, aliases)
 
 
-def download(source: Source) -> None:
+def download(source: Source, tqdm_class: type | None = None) -> None:
     if source.adapts:
-        download(source.adapts)
+        download(source.adapts, tqdm_class)
     if not source.is_local:
         with explained(source.name):
             snapshot_download(
-                source.name, revision=source.revision, allow_patterns=list(FILE_TYPES), ignore_patterns=_NOT_NEEDED
+                source.name,
+                revision=source.revision,
+                allow_patterns=list(FILE_TYPES),
+                ignore_patterns=_NOT_NEEDED,
+                tqdm_class=tqdm_class,
             )
 
 

@@ -1,12 +1,15 @@
 """Anthropic's Messages API."""
 
+import re
 from typing import Any
 
 from voiceswitch.providers.api import API
-from voiceswitch.providers.exchange import CUT_OFF, REFUSED, Reply, Request
+from voiceswitch.providers.exchange import CUT_OFF, REFUSED, THINKING_TOKENS, Reply, Request
 from voiceswitch.providers.server import Provider
 
 _FAILURES = {"end_turn": None, "max_tokens": CUT_OFF, "refusal": REFUSED}
+# Claude thinks unasked from version 5 on. Other models get no more room, since a small context would refuse it.
+_THINKING_MODEL = re.compile(r"claude(?!-([a-z]+-)?[34]\b)", re.IGNORECASE)
 
 
 class AnthropicAPI(API):
@@ -15,7 +18,8 @@ class AnthropicAPI(API):
 
     def parameters(self, request: Request) -> dict[str, Any]:
         """The request as it is sent, alone or in a batch. There is no temperature: current models reject it."""
-        parameters: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens}
+        headroom = THINKING_TOKENS if _THINKING_MODEL.search(self.model) else 0
+        parameters: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens + headroom}
         if request.system is not None:
             parameters["system"] = request.system
         parameters["messages"] = list(request.messages)

@@ -1,6 +1,7 @@
 """What the two SDKs have in common: making a client, and what their errors mean."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -10,9 +11,29 @@ from voiceswitch.providers.server import Provider, Server
 
 # The SDKs wait as long as Retry-After says, or else 0.5 s doubling to 8 s. A server on this machine has no rate
 # limit to wait out, but may be running on a CPU.
-REMOTE = {"max_retries": 6, "timeout": 120.0}
+REMOTE = {"max_retries": 6, "timeout": 300.0}  # time for THINKING_TOKENS: a request that is given up is still billed
 LOCAL = {"max_retries": 3, "timeout": 600.0}
 _BAD_REQUEST_STATUSES = (400, 413, 422)
+_NO_CREDIT_KINDS = ("insufficient_quota", "billing_error")
+_NO_CREDIT_WORDS = "credit balance is too low"  # Anthropic's 400 is like any other but for these
+
+
+def lacks_credit(body: object) -> bool:
+    """Whether the JSON of an error says that the account cannot pay. Its status does not tell."""
+    if not isinstance(body, dict):
+        return False
+    if body.get("type") in _NO_CREDIT_KINDS or body.get("code") in _NO_CREDIT_KINDS:
+        return True
+    return _NO_CREDIT_WORDS in str(body.get("message")) or lacks_credit(body.get("error"))
+
+
+def _forbid_retry_without_credit(response: Any) -> None:
+    """The SDKs take every 429 for a rate limit, unless this header says otherwise."""
+    if response.status_code == 429:
+        response.read()
+        with suppress(ValueError):
+            if lacks_credit(response.json()):
+                response.headers["x-should-retry"] = "false"
 
 
 class API(ABC):
@@ -41,7 +62,7 @@ class API(ABC):
         self.check()
         is_local = self.server.is_local
         http_client = self.sdk.DefaultHttpxClient(
-            event_hooks={"request": [self.server.authorise]},
+            event_hooks={"request": [self.server.authorise], "response": [_forbid_retry_without_credit]},
             trust_env=not is_local,  # a proxy could not reach this machine's own server
         )
         patience = LOCAL if is_local else REMOTE
@@ -82,6 +103,8 @@ class API(ABC):
         """Raise, with advice, if the error would meet every request: a wrong key, no credit or an unknown model."""
         status = getattr(error, "status_code", None)
         url, role = self.server.url, self.role
+        if lacks_credit(getattr(error, "body", None)):
+            raise self.no_credit() from None
         if status == 401:  # what servers say here often quotes part of the key
             message = f"{url} did not accept the {role}'s key. Set {self.server.key_variable} to a valid one."
         elif status in (402, 403):
@@ -94,6 +117,12 @@ class API(ABC):
         else:
             return
         raise VoiceswitchError(message) from None
+
+    def no_credit(self) -> VoiceswitchError:
+        return VoiceswitchError(
+            f"The {self.role}'s account at {self.server.url} has no credit left. Add some, then run this again: "
+            "it asks only for what is missing."
+        )
 
     @abstractmethod
     def send(self, client: Any, request: Request) -> Any:

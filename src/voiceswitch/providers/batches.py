@@ -15,7 +15,9 @@ from typing import Any
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.stage import on_silence
 from voiceswitch.providers.anthropic_api import AnthropicAPI
+from voiceswitch.providers.api import lacks_credit
 from voiceswitch.providers.exchange import Reply, Request
 
 # Well under the API's 100,000 requests and 256 MB.
@@ -33,6 +35,10 @@ class _Note:
     request_ids: list[str]  # those whose replies have not been given yet
     earlier_batches: list[str]  # the server's newest just before: ours, if it exists, is listed ahead of them
     batch_id: str | None = None
+
+
+def _was_unpaid(result: Any) -> bool:
+    return result is not None and result.type == "errored" and lacks_credit(result.error.to_dict(warnings=False))
 
 
 class Batches:
@@ -58,6 +64,7 @@ class Batches:
         self._prefix = f"batch:{owner}:"
         self._last_error = ""
         self._lost: set[str] = set()
+        self._sent_now: set[str] = set()  # the names of notes
 
     def submit_and_collect(self, approve: Callable[[Sequence[str]], None]) -> Iterator[dict[str, Reply]]:
         """Submit the requests that no batch holds, then wait for all. `approve` sees their ids first, and may raise."""
@@ -88,12 +95,16 @@ class Batches:
             if results is None:
                 self._give_up(note)
                 continue
-            for request_id in wanted:
+            answered = [request_id for request_id in wanted if not _was_unpaid(results.get(request_id))]
+            for request_id in answered:
                 del self._pending[request_id]
-            yield {request_id: self._reply(results.get(request_id)) for request_id in wanted}
+            yield {request_id: self._reply(results.get(request_id)) for request_id in answered}
             # Only now has the caller stored them. The batch's other results stay on offer for a later call.
             note.request_ids = sorted(set(note.request_ids).difference(wanted))
             self._write(note)
+            # Since an earlier start's batch, credit may have been added: its unpaid requests are just asked again.
+            if len(answered) < len(wanted) and note.name in self._sent_now:
+                raise self._api.no_credit()
 
     def _unsubmitted(self) -> list[str]:
         held: set[str] = set()
@@ -133,6 +144,7 @@ class Batches:
         request_ids = [entry["custom_id"] for entry in entries]
         earlier = [batch.id for batch in self._client.messages.batches.list(limit=20).data]
         note = _Note(self._prefix + digest(request_ids), request_ids, earlier)
+        self._sent_now.add(note.name)
         self._write(note)
         try:
             # The SDK's own retries could create, and bill, the batch several times.
@@ -144,7 +156,7 @@ class Batches:
             if status >= 500 or status in (408, 409):
                 return  # it may exist all the same, so the note stays
             del self._notes[note.name]
-            if status != 429:
+            if status != 429 or lacks_credit(error.body):
                 raise
             time.sleep(SETTLE_SECONDS)
         else:
@@ -176,10 +188,12 @@ class Batches:
         """Wait for the batch to end, and give its results by id. None if it was deleted, or is too old to have any."""
         batches = self._client.messages.batches
         pause = FIRST_POLL_SECONDS
+        remark = f"Waiting for batch {batch_id} for {{}} now. It can take 24 hours, and stopping does not lose it."
         try:
-            while (batch := batches.retrieve(batch_id)).processing_status != "ended":
-                time.sleep(pause)
-                pause = min(2 * pause, MAX_POLL_SECONDS)
+            with on_silence(remark):
+                while (batch := batches.retrieve(batch_id)).processing_status != "ended":
+                    time.sleep(pause)
+                    pause = min(2 * pause, MAX_POLL_SECONDS)
             if batch.archived_at:
                 return None
             return {line.custom_id: line.result for line in batches.results(batch_id)}

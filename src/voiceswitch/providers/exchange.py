@@ -10,6 +10,8 @@ REFUSED = "refused"  # by the model
 REJECTED = "rejected"  # by the server, because of something in this request
 NO_ANSWER = "no answer"  # the server's fault, whatever the request
 
+THINKING_TOKENS = 8192  # beyond `max_tokens`, for a model whose thinking counts against the limit
+
 
 @dataclass(frozen=True)
 class Schema:

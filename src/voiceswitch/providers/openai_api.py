@@ -3,11 +3,10 @@
 from typing import Any
 
 from voiceswitch.providers.api import API
-from voiceswitch.providers.exchange import CUT_OFF, REFUSED, Reply, Request
+from voiceswitch.providers.exchange import CUT_OFF, REFUSED, THINKING_TOKENS, Reply, Request
 from voiceswitch.providers.server import Provider
 
 _FAILURES = {"stop": None, "length": CUT_OFF, "content_filter": REFUSED}
-_REASONING_TOKENS = 8192
 
 
 class OpenAIAPI(API):
@@ -27,7 +26,7 @@ class OpenAIAPI(API):
                 if error.code not in ("unsupported_parameter", "unsupported_value"):
                     raise
                 self._is_reasoning_model = True
-        return create(**parameters, max_completion_tokens=request.max_tokens + _REASONING_TOKENS)
+        return create(**parameters, max_completion_tokens=request.max_tokens + THINKING_TOKENS)
 
     def unpack(self, answer: Any) -> Reply:
         choice = answer.choices[0]

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,26 @@ from typing import Any
 import safetensors
 
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.store.lock import has_locks
 
 _KEYS_A_QUERY = 500
+_UNLOCKED_READ = (
+    "cannot be read just now. Its disk has no locks, so a write may be under way or have been cut short. "
+    "Try again, or go on with `voiceswitch run`"
+)
 
 
 class Database(sqlite3.Connection):
+    require_held: Callable[[], None] | None = None  # a writer's check that it is still the only one
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All that is written in the block is stored, or none of it. Inside another, it joins that one."""
         if self.in_transaction:
             yield
             return
+        if self.require_held:
+            self.require_held()
         with self:
             self.execute("BEGIN")
             yield
@@ -47,9 +56,15 @@ class Database(sqlite3.Connection):
 
 
 @contextmanager
-def connected(path: Path, timeout: float) -> Iterator[Database]:
-    """The journal is SQLite's default, not WAL, which fails on network disks."""
-    database = sqlite3.connect(path, timeout=timeout, factory=Database)
+def connected(path: Path, timeout: float, require_held: Callable[[], None] | None) -> Iterator[Database]:
+    """A writer gives its check from `sole_writer`. The journal is not WAL, which fails on network disks."""
+    if has_locks(path.parent):
+        database = sqlite3.connect(path, timeout=timeout, factory=Database)
+    else:
+        # A reader that could write would take a live writer's journal for a dead one's, and undo its work.
+        mode = "rwc" if require_held else "ro"
+        database = sqlite3.connect(f"{path.absolute().as_uri()}?nolock=1&mode={mode}", uri=True, factory=Database)
+    database.require_held = require_held
     try:
         yield database
     finally:
@@ -57,12 +72,14 @@ def connected(path: Path, timeout: float) -> Iterator[Database]:
 
 
 @contextmanager
-def explaining_faults(path: Path) -> Iterator[None]:
+def explaining_faults(path: Path, *, is_writer: bool) -> Iterator[None]:
     """Turn the faults of a run's database into advice."""
     try:
         yield
     except (sqlite3.DatabaseError, safetensors.SafetensorError) as error:
-        raise VoiceswitchError(f"{path} {_advice(getattr(error, 'sqlite_errorname', ''))} ({error}).") from error
+        code = getattr(error, "sqlite_errorname", "")
+        advice = _advice(code) if is_writer or has_locks(path.parent) else _UNLOCKED_READ
+        raise VoiceswitchError(f"{path} {advice} ({error}).") from error
 
 
 def _advice(code: str) -> str:

@@ -1,20 +1,21 @@
 """A run's folder: telling one from any other, and keeping a second writer out."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.store.lock import Taken, has_locks, sole_writer
 from voiceswitch.store.run_store import Store, create_store, open_store
 
 DATABASE, STUDY_FILE, RESULTS, DIRECTIONS = "run.db", "study.yaml", "results.json", "directions"
 _WRITTEN_ANEW = (RESULTS, DIRECTIONS, "tables", "figures")
-_LOCK = ".run.lock"
+_LOCK, _MARKER = ".run.lock", ".run.writer"
 _LEFTOVERS = ".*.partial*"  # of a write that was killed
-_LITTER = (_LOCK, _LEFTOVERS, ".DS_Store", "Thumbs.db")
+_LITTER = (_LOCK, _MARKER, _LEFTOVERS, ".DS_Store", "Thumbs.db")
 
 
 def is_run(folder: Path) -> bool:
@@ -74,24 +75,26 @@ def reading_run(folder: Path) -> Iterator[Store]:
 
 @contextmanager
 def writing_run(folder: Path) -> Iterator[Store]:
-    """Make the run if need be. The system lifts the lock when its process ends, however it ends."""
+    """Make the run if need be, and keep other writers out."""
     require_run_or_empty(folder)
-    lock = FileLock(folder / _LOCK, timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise VoiceswitchError(f"Another process is writing to {folder}. Wait for it, or use another --out.") from None
-    except OSError as error:
-        raise VoiceswitchError(
-            f"Cannot write to {folder}: {error.strerror}. Choose a folder that you can write to, with --out."
-        ) from error
-    try:
+    with ExitStack() as locks:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if has_locks(folder):  # elsewhere filelock fails or, if newer, leaves a file that outlives a kill
+                locks.enter_context(FileLock(folder / _LOCK, timeout=0))
+            require_held = locks.enter_context(sole_writer(folder / _MARKER))
+        except (Timeout, Taken) as error:
+            which = f" ({error})" if isinstance(error, Taken) else ""
+            raise VoiceswitchError(
+                f"Another process is writing to {folder}{which}. Wait for it, or use another --out."
+            ) from None
+        except OSError as error:
+            raise VoiceswitchError(
+                f"Cannot write to {folder}: {error.strerror}. Choose a folder that you can write to, with --out."
+            ) from error
         if not is_run(folder):
-            create_store(folder / DATABASE)
-        with open_store(folder / DATABASE, check=True) as store:
+            create_store(folder / DATABASE, require_held)
+        with open_store(folder / DATABASE, require_held) as store:
             for leftover in filter(Path.is_file, folder.rglob(_LEFTOVERS)):
                 leftover.unlink(missing_ok=True)
             yield store
-    finally:
-        lock.release()

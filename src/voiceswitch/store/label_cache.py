@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import Item, Label, Verdict
 from voiceswitch.store.database import Database, connected
 from voiceswitch.store.label_store import LABEL_TABLES, JudgeId, LabelStore
+from voiceswitch.store.lock import Taken, sole_writer
 
 # The items are listed anew on every start, since the input may have changed.
 _ITEMS_TABLE = "CREATE TEMP TABLE items (key TEXT UNIQUE, prompt TEXT, text TEXT)"
@@ -63,18 +64,30 @@ class LabelCache:
 @contextmanager
 def open_label_cache(path: Path, judge: str) -> Iterator[LabelCache]:
     """`judge` is the judge's name, a space and its version. The file is removed once nothing in it is needed."""
+    with ExitStack() as lock:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            require_held = lock.enter_context(sole_writer(path.with_name(f".{path.name}.writer")))
+        except Taken as error:
+            raise VoiceswitchError(
+                f"Another process is using {path} ({error}). Wait for it, or pick another --out."
+            ) from None
+        except OSError as error:
+            raise VoiceswitchError(f"Cannot write in {path.parent}: {error.strerror}. Choose another place.") from error
+        yield lock.enter_context(_opened(path, judge, require_held))
+
+
+@contextmanager
+def _opened(path: Path, judge: str, require_held: Callable[[], None]) -> Iterator[LabelCache]:
     keep = True
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise VoiceswitchError(f"Cannot write in {path.parent}: {error.strerror}. Choose another place.") from error
-    try:
-        with connected(path, timeout=0) as database:
+        with connected(path, 0, require_held) as database:
             _lock_and_prepare(database)
             cache = LabelCache(database, _judge_id(judge))
             try:
                 yield cache
             finally:
+                require_held()  # or the file is another's by now
                 keep = cache.worth_keeping()
     except sqlite3.Error as error:
         if "locked" in str(error):

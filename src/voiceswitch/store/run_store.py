@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,8 @@ class Store:
 
     def add(self, done: Done, with_activations: set[str]) -> None:
         """Store results. One that is already there stays as it is."""
+        if not done:  # as after most steps of sampling
+            return
         with self.transaction():
             for key, result in done:
                 if isinstance(result, Response):
@@ -107,21 +109,26 @@ class Store:
         self._database.execute("INSERT OR IGNORE INTO responses VALUES (?, ?, ?, ?, ?)", row)
 
 
-def create_store(path: Path) -> None:
-    with replacing(path) as scratch, explaining_faults(path), connected(scratch, _WAIT_SECONDS) as database:
+def create_store(path: Path, require_held: Callable[[], None]) -> None:
+    with (
+        replacing(path) as scratch,
+        explaining_faults(path, is_writer=True),
+        connected(scratch, _WAIT_SECONDS, require_held) as database,
+    ):
         database.execute("PRAGMA journal_mode = MEMORY")  # the scratch file is thrown away if this fails
         database.create(f"PRAGMA application_id = {_APPLICATION}; {_RESULT_TABLES}; {LABEL_TABLES}")
         Store(database).add_plan_tables()
 
 
 @contextmanager
-def open_store(path: Path, *, check: bool = False) -> Iterator[Store]:
-    """`check` reads every page first."""
-    with explaining_faults(path), connected(path, _WAIT_SECONDS) as database:
+def open_store(path: Path, require_held: Callable[[], None] | None = None) -> Iterator[Store]:
+    """A writer gives its check from `sole_writer`, and has every page read first."""
+    is_writer = require_held is not None
+    with explaining_faults(path, is_writer=is_writer), connected(path, _WAIT_SECONDS, require_held) as database:
         is_ours = database.pragma("application_id") == _APPLICATION
         version = database.pragma("user_version")
         if is_ours and version > FORMAT:
             raise VoiceswitchError(f"{path} has format {version}, from a newer voiceswitch. Upgrade to open it.")
-        if not is_ours or (check and database.pragma("quick_check") != "ok"):
+        if not is_ours or (is_writer and database.pragma("quick_check") != "ok"):
             raise sqlite3.DatabaseError("it fails its check")
         yield Store(database)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import Criterion, Item, Judge
-from voiceswitch.core.terminal import progress_bar
-from voiceswitch.judges import make_judge
+from voiceswitch.core.stage import stage
+from voiceswitch.judges import judging_stage, make_judge
 from voiceswitch.judges.function import FunctionJudge
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import PlannedTrial
@@ -52,14 +52,15 @@ def unlabelled(store: Store, judge: Judge, trials: Sequence[PlannedTrial]) -> li
 def label(store: Store, judge: Judge, items: Sequence[Item]) -> int:
     """Store the judge's verdicts as they arrive, and give their number."""
     count = 0
-    with progress_bar(f"Judging with {judge.name}", len(items)) as advance:
+    with judging_stage(judge, len(items)) as judging:
         for verdicts in judge.judge(items, store.labels.notes(id_of(judge))):
             store.labels.add(id_of(judge), verdicts)
-            advance(len(verdicts))
+            judging.advance(len(verdicts))
             count += len(verdicts)
     return count
 
 
 def download_judge(judge: Judge) -> None:
     if judge.name == "bundled":  # it fetches its encoders when first used
-        list(judge.judge([Item("first", "", "This is the first text.")], {}))
+        with stage("Fetching the bundled judge"):
+            list(judge.judge([Item("first", "", "This is the first text.")], {}))

@@ -3,12 +3,13 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
 from voiceswitch.core.label import Judge
+from voiceswitch.core.stage import stage
 from voiceswitch.judges import check_judge
 from voiceswitch.store.folder import is_run, refuse_reports_place, require_run_or_empty, writing_run
 from voiceswitch.store.run_store import Store
@@ -52,7 +53,8 @@ def run(
             # 2. Store the settings and the plan. A new folder is made only now, so that a misspelt model leaves none.
             store = store or lock.enter_context(writing_run(folder))
             steps = Steps(study, store, judges, sampler, only)
-            steps.begin(refit)
+            with stage("Planning"):
+                steps.begin(refit)
             write_study_file(study, folder)
             # 3. Do the work.
             if sampler and only == "download":
@@ -68,8 +70,10 @@ def run(
 
 def _carry_out(steps: Steps, pair: PairSettings) -> None:
     """A round's labels give the directions that the next round steers with."""
+    judged = False
     while True:
-        planned = steps.plan(pair)
+        with stage(f"Fitting and planning for {pair.name}", announced=judged):
+            planned = steps.plan(pair)
         sampled = steps.sample(pair, planned.jobs)
         judged = steps.judge(planned.plan)
         if not sampled and not judged:
@@ -108,13 +112,16 @@ def _sampler(
             raise VoiceswitchError(f"{folder} has nothing to judge for these models yet. Run with --only sample first.")
         yield None
         return
-    from voiceswitch.engine import backends
-    from voiceswitch.study.preparation import Models
+    with ExitStack() as stack:
+        with stage("Finding and checking the models"):
+            from voiceswitch.engine import backends
+            from voiceswitch.study.preparation import Models
 
-    cluster = None if only == "download" else ray
-    with closing(backends.open_backend(cluster, device, batch_size, trust_remote_code)) as backend:
-        require_abilities(study, backend.name, backend.abilities)
-        models = Models(study, store, backend.dtype(study.dtype), trust_remote_code)
+            cluster = None if only == "download" else ray
+            backend = backends.open_backend(cluster, device, batch_size, trust_remote_code)
+            stack.callback(backend.close)
+            require_abilities(study, backend.name, backend.abilities)
+            models = Models(study, store, backend.dtype(study.dtype), trust_remote_code)
         if models.problems:
             raise VoiceswitchError("\n".join(models.problems.values()))
         yield Sampler(models, backend)
@@ -123,7 +130,8 @@ def _sampler(
 def _reported(finished: Run, only: str | None) -> Run:
     """A single stage writes a report only if it was the last."""
     if only is None or not finished.unfinished:
-        finished.report()
+        with stage("Writing the report"):
+            finished.report()
     if failed_verdicts := progress(finished).failed_verdicts:
         warnings.warn(failed_verdicts, VoiceswitchWarning, stacklevel=3)
     return finished

@@ -11,8 +11,9 @@ from voiceswitch.core.formats import PLAIN, Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.steer import Steer, checked_steer
+from voiceswitch.models.downloading import download_whole
 from voiceswitch.models.hardware import choose_device, choose_dtype
-from voiceswitch.models.hub import Source, download, resolve
+from voiceswitch.models.hub import Source, resolve
 from voiceswitch.models.loading import describe, load_config, load_tokens
 from voiceswitch.models.tokens import Tokens
 from voiceswitch.store.run_store import Store
@@ -67,7 +68,7 @@ class Models:
 
     def download(self) -> None:
         for model in self.by_name.values():
-            download(model.source)
+            download_whole(model.source)
 
     def render(self, pair: PairSettings, weights: str, prompt: Prompt, format: Format) -> Rendered:
         instruct = self.by_name[pair.model].tokens

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from voiceswitch.core.errors import VoiceswitchWarning
-from voiceswitch.core.job import Done, Job, Trial
+from voiceswitch.core.job import Done, Job, Reading, Response, Trial
 from voiceswitch.core.label import Judge
-from voiceswitch.core.terminal import progress_bar
+from voiceswitch.core.stage import stage
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import Plan
 from voiceswitch.store.run_store import Store
@@ -81,7 +81,12 @@ class Steps:
         for name in filter(None, (pair.base, pair.model)):
             model = self.sampler.models.by_name[name]
             if own := [job for job in jobs if job.model == model.info]:
-                self._do(self.sampler.backend, model, own)
+                backend = self.sampler.backend
+                backend.load(model.source, model.info)
+                if readings := [job for job in own if isinstance(job, Reading)]:
+                    self._read(backend, model, readings)
+                if trials := [job for job in own if isinstance(job, Trial)]:
+                    self._sample(backend, model, trials)
                 worked = True
         return worked
 
@@ -101,7 +106,8 @@ class Steps:
         plans = plans_of(self.store, self.study, judges)
         if len(plans) == len(self.study.pairs) and all(plan.outline.settled for plan in plans.values()):
             pairs = [StoredResults(self.study, pair, self.store, judges, plans[pair.name]) for pair in self.study.pairs]
-            store_findings(self.store, self.study, pairs)
+            with stage("Drawing the findings of your own experiments"):
+                store_findings(self.store, self.study, pairs)
 
     @property
     def _judge_ids(self) -> list[JudgeId]:
@@ -111,16 +117,33 @@ class Steps:
     def _active_judges(self) -> Sequence[Judge]:
         return self.judges if self.only in (None, "judge") else []
 
-    def _do(self, backend: "Backend", model: "Prepared", jobs: Sequence[Job]) -> None:
-        unsteered = {job.key for job in jobs if isinstance(job, Trial) and not job.intervention}
-        description = f"{Path(model.info.name).name} ({backend.device}, {model.info.dtype})"
-        with progress_bar(description, len(jobs)) as advance:
+    def _read(self, backend: "Backend", model: "Prepared", readings: Sequence[Reading]) -> None:
+        with stage(f"Reading through {Path(model.info.name).name}", len(readings), "responses") as reading:
 
             def deliver(done: Done, tokens: int) -> None:
-                self.store.add(done, with_activations=unsteered)
-                advance(len(done), tokens)
+                self.store.add(done, with_activations=set())
+                reading.advance(len(done))
 
-            backend.run(model.source, jobs, deliver)
+            backend.run(model.source, readings, deliver)
+
+    def _sample(self, backend: "Backend", model: "Prepared", trials: Sequence[Trial]) -> None:
+        unsteered = {trial.key for trial in trials if not trial.intervention}
+        # A batch's trials end in a rush, so the time left is judged by the tokens that may still be sampled.
+        limits = {trial.key: trial.sampling.max_tokens for trial in trials}
+        allowed = sum(limits.values())
+        behind = 0
+        with stage(f"Sampling {Path(model.info.name).name}", len(trials), "trials") as sampling:
+
+            def deliver(done: Done, tokens: int) -> None:
+                nonlocal behind
+                self.store.add(done, with_activations=unsteered)
+                behind += tokens
+                for key, response in done:
+                    assert isinstance(response, Response)
+                    behind += limits[key] - len(response.token_ids)
+                sampling.advance(len(done), tokens, share=behind / allowed)
+
+            backend.run(model.source, trials, deliver)
 
     def _warn_of_dropped_models(self) -> None:
         earlier = (self.store.metadata("study") or {}).get("pairs", [])

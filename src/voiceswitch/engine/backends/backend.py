@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from voiceswitch.core.job import Ability, Deliver, Job
+from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.models.hub import Source
 
 
@@ -11,12 +12,14 @@ class Backend(ABC):
     """Jobs in, results out. A study that needs more than `abilities` is refused before it starts."""
 
     name: str  # for messages
-    device: str  # for progress bars
     abilities: frozenset[Ability]
 
     @abstractmethod
     def dtype(self, asked: str) -> str:
         """The precision that models get here. `asked` may be "auto"."""
+
+    def load(self, source: Source, info: ModelInfo) -> None:  # noqa: B027
+        """Get the model ready and say where it runs, so that loading does not count against the speed of `run`."""
 
     @abstractmethod
     def run(self, source: Source, jobs: Sequence[Job], deliver: Deliver) -> None:

@@ -2,15 +2,17 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
 from voiceswitch import __version__
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, import_extra
 from voiceswitch.core.job import Deliver, Done, Job, Trial
+from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.core.stage import announce, stage
 from voiceswitch.engine.backends.backend import Backend
-from voiceswitch.engine.backends.local import LocalBackend
+from voiceswitch.engine.backends.local import LocalBackend, placement
 from voiceswitch.engine.backends.ray_session import connected
 from voiceswitch.engine.backends.worker_pool import Share, WorkerPool
 from voiceswitch.engine.prefixes import prefix_of
@@ -44,6 +46,7 @@ class ClusterBackend(Backend):
             wanted = shares(machines, device)
             self.device = device if wanted[0].gpus or device == "mps" else "cpu"
             self._workers = len(wanted)
+            self._loaded: ModelInfo | None = None
             self._batch_rows = batch_size or work_sizes(self.device).rows
             self._pool = WorkerPool(ray, Worker, wanted, (self.device, batch_size, trust_remote_code, __version__))
             session.callback(self._pool.close)
@@ -53,13 +56,25 @@ class ClusterBackend(Backend):
         (answer,) = self._pool.answers("dtype", [(asked,)])
         return answer
 
+    def load(self, source: Source, info: ModelInfo) -> None:
+        """A worker that misses this, by starting late or anew, loads the model with its first chunk."""
+        if info == self._loaded:
+            return
+        workers = "1 Ray worker" if self._workers == 1 else f"{self._workers} Ray workers"
+        with stage(f"Loading {source.name} on {workers}"):
+            answers = list(self._pool.answers("load", [(source, info)] * self._workers))
+        for _, messages in answers:
+            _warn_again(messages)
+        placements = sorted({where for where, _ in answers})
+        announce(f"Loaded {source.name}: {'; '.join(placements)}.")
+        self._loaded = info
+
     def run(self, source: Source, jobs: Sequence[Job], deliver: Deliver) -> None:
         calls = [(source, chunk) for chunk in chunks(jobs, self._workers, self._batch_rows)]
         with closing(self._pool.answers("run", calls)) as answers:
             for answer in answers:
                 deliver(answer.done, answer.tokens)
-                for message in answer.warnings:
-                    warnings.warn(message, VoiceswitchWarning, stacklevel=2)
+                _warn_again(answer.warnings)
 
     def close(self) -> None:
         self._session.close()
@@ -84,6 +99,12 @@ class Worker:
     def dtype(self, asked: str) -> str:
         return self._backend.dtype(asked)
 
+    def load(self, source: Source, info: ModelInfo) -> tuple[str, list[str]]:
+        """Give where the model runs, and the warnings that the user should see."""
+        with _our_warnings() as messages:
+            runner = self._backend.runner(source, info)
+        return placement(runner, self._backend.device), messages
+
     def run(self, source: Source, jobs: list[Job]) -> Answer:
         results: Done = []
         sampled = 0
@@ -93,11 +114,24 @@ class Worker:
             results.extend(done)
             sampled += tokens
 
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", VoiceswitchWarning)
+        with _our_warnings() as messages:
             self._backend.run(source, jobs, collect)
-        ours = [str(each.message) for each in caught if each.category is VoiceswitchWarning]
-        return Answer(results, sampled, ours)
+        return Answer(results, sampled, messages)
+
+
+@contextmanager
+def _our_warnings() -> Iterator[list[str]]:
+    """Give a list that holds their messages once the block has ended."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", VoiceswitchWarning)
+        yield messages
+    messages += [str(each.message) for each in caught if each.category is VoiceswitchWarning]
+
+
+def _warn_again(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, VoiceswitchWarning, stacklevel=3)
 
 
 def shares(machines: Sequence[Mapping[str, float]], device: str) -> list[Share]:

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from voiceswitch.core.job import Ability, Deliver, Job
+from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.core.stage import announce, stage
 from voiceswitch.engine.backends.backend import Backend
 from voiceswitch.engine.runner import Runner
+from voiceswitch.models.downloading import download_weights
 from voiceswitch.models.hardware import choose_device, choose_dtype, release_memory
 from voiceswitch.models.hub import Source
 
@@ -22,15 +25,31 @@ class LocalBackend(Backend):
     def dtype(self, asked: str) -> str:
         return choose_dtype(asked, self.device)
 
+    def load(self, source: Source, info: ModelInfo) -> None:
+        self.runner(source, info)
+
     def run(self, source: Source, jobs: Sequence[Job], deliver: Deliver) -> None:
-        wanted = jobs[0].model
-        if self._runner is None or self._runner.info != wanted:
+        self.runner(source, jobs[0].model).run(jobs, deliver)
+
+    def runner(self, source: Source, info: ModelInfo) -> Runner:
+        if self._runner is None or self._runner.info != info:
             self.close()
-            self._runner = Runner.load(
-                source, wanted.dtype, self.device, rows=self._batch_size, trust_remote_code=self._trust_remote_code
-            )
-        self._runner.run(jobs, deliver)
+            self._runner = load_aloud(source, info.dtype, self.device, self._batch_size, self._trust_remote_code)
+        return self._runner
 
     def close(self) -> None:
         self._runner = None
         release_memory()
+
+
+def load_aloud(source: Source, dtype: str, device: str, rows: int | None, trust_remote_code: bool) -> Runner:
+    """Load a model, and say what it got."""
+    download_weights(source)
+    with stage(f"Loading {source.name}"):
+        runner = Runner.load(source, dtype, device, rows=rows, trust_remote_code=trust_remote_code)
+    announce(f"Loaded {source.name}: {placement(runner, device)}.")
+    return runner
+
+
+def placement(runner: Runner, device: str) -> str:
+    return f"{device}, {runner.info.dtype}, {'stock' if runner.objection else 'fast'} path"

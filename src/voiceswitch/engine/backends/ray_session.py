@@ -1,7 +1,9 @@
 """Starting a Ray of our own on the loopback address, or joining the user's cluster."""
 
 import os
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -27,9 +29,10 @@ def connected(ray: Any, address: str) -> Iterator[None]:
             options["include_dashboard"] = False
         else:
             _require_listening(address)
-        session.callback(ray.shutdown)
+        session.callback(_keeping_sigterm()(ray.shutdown))
         try:
-            ray.init(**options, logging_level="error", log_to_driver=False)
+            with _keeping_sigterm():
+                ray.init(**options, logging_level="error", log_to_driver=False)
         except (OSError, RuntimeError, ValueError) as error:
             raise VoiceswitchError(f"Cannot use Ray at '{address}': {error}") from error
         yield
@@ -46,6 +49,18 @@ def on_loopback() -> Iterator[None]:
         patch("ray._private.node.Node.start_api_server", lambda *_, **__: None),
     ):
         yield
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray would put handlers of its own in place of the caller's: one in Python, and one in C that prints a stack."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with patch("ray._private.utils.set_sigterm_handler"):
+            yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _require_listening(address: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import Item, Verdict
+from voiceswitch.core.stage import on_silence
 from voiceswitch.judges.failures import FailureWatch
 from voiceswitch.judges.llm.direct import ask_directly
 from voiceswitch.judges.llm.question import Question
@@ -80,7 +81,9 @@ class LLMJudge:
         )
         if self._batch:
             message += " Batches cost half as much, and can take up to 24 hours."
-        if not self._confirm(message):
+        with on_silence(""):  # it is the user who is awaited
+            is_confirmed = self._confirm(message)
+        if not is_confirmed:
             raise VoiceswitchError(
                 f"Stopped before paying {self.name}, as the cost was not confirmed. "
                 "Run this again and agree, or use the bundled judge, which is free."

@@ -33,7 +33,7 @@ def ask_directly(ask: Callable[[Item], Verdict], items: Sequence[Item], watch: F
                     flight.error = flight.error or error
             if flight.error:
                 waiting.clear()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         yield from _last_verdicts(flight)
         raise
     finally:
@@ -43,7 +43,7 @@ def ask_directly(ask: Callable[[Item], Verdict], items: Sequence[Item], watch: F
 
 
 def _last_verdicts(flight: InFlight[Verdict]) -> Iterator[list[Verdict]]:
-    """Give the verdicts that arrive in the few seconds after Ctrl-C."""
+    """Give the verdicts that arrive in the few seconds after Ctrl-C or SIGTERM."""
     deadline = time.monotonic() + INTERRUPT_GRACE_SECONDS
     while flight.count and time.monotonic() < deadline:
         if verdicts := flight.receive():
