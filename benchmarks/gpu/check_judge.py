@@ -1,4 +1,4 @@
-"""The bundled judge's network, with random encoders of its own shapes. Never being sure, they read more than it does."""
+"""The bundled judge's network, with random encoders of its shapes. Never being sure, they read more than it does."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""A whole study with every experiment, from checkpoints on the disk to the report. Its labels are a hash of the text."""
+"""A whole study with every experiment, from checkpoints on the disk to the report. A label is a hash of the text."""
 
 import time
 import warnings

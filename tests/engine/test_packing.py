@@ -39,3 +39,16 @@ def test_a_model_that_reads_its_own_weights_stays_unpacked(tmp_path, monkeypatch
     )
     model = vs.load(families.saved(network, tmp_path), dtype="float32", device="cpu")
     assert type(model._runner.network.lm_head) is torch.nn.Linear
+
+
+def _gone(*arguments):
+    raise AttributeError("'_OpNamespace' 'mkldnn' object has no attribute")
+
+
+@pytest.mark.parametrize("changed", [_gone, lambda inputs, weight: inputs, lambda inputs, *rest: inputs.repeat(1, 2)])
+def test_a_pytorch_that_drops_or_changes_its_private_operator_samples_unpacked(changed, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed)
+    network = tiny.network()
+    model = vs.load(families.saved(network, tmp_path), dtype="float32", device="cpu")
+    assert not model._runner.objection
+    reference.assert_matches_stock(model, network)

@@ -22,7 +22,20 @@ class PackedLinear(nn.Module):
 
 
 def can_pack(network: Any) -> bool:
-    return runs_on_onednn(network, network.dtype)
+    return runs_on_onednn(network, network.dtype) and _operators_work(network.dtype)
+
+
+@torch.no_grad()
+def _operators_work(dtype: torch.dtype) -> bool:
+    """They are private, so any version of PyTorch may drop or change them."""
+    linear = nn.Linear(4, 8, device="meta")  # which draws no random numbers
+    linear.weight = nn.Parameter(torch.arange(32, dtype=dtype).reshape(8, 4))
+    linear.bias = nn.Parameter(torch.ones(8, dtype=dtype))
+    inputs = torch.eye(4, dtype=dtype)
+    try:
+        return torch.equal(PackedLinear(linear)(inputs), linear(inputs))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def pack(network: Any) -> None:

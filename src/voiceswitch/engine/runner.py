@@ -23,9 +23,10 @@ from voiceswitch.engine.packing import can_pack, pack
 from voiceswitch.engine.parity import ParityCheck, steady_length
 from voiceswitch.engine.scheduler import Row, full_length
 from voiceswitch.engine.stock_path import sample_stock
-from voiceswitch.models.hardware import SPREAD, is_out_of_memory, release_memory, work_sizes
+from voiceswitch.models.hardware import is_out_of_memory, release_memory, work_sizes
 from voiceswitch.models.hub import Source
 from voiceswitch.models.loading import describe, load_network, load_tokens
+from voiceswitch.models.placement import needing_room
 from voiceswitch.models.tokens import Tokens
 
 
@@ -66,7 +67,7 @@ class Runner:
     ) -> "Runner":
         """Load a model's files, and pack its layers where that is quicker."""
         tokens = load_tokens(source, trust_remote_code)
-        try:
+        with needing_room(source.name, dtype, device):  # the checks and packing need room too
             network = load_network(source, dtype, device, trust_remote_code)
             info = describe(network.config, source.name, source.commit, dtype, source.aliases)
             runner = cls(network, tokens, info, rows=rows)
@@ -75,12 +76,6 @@ class Runner:
                 if runner._parity.objection(network):  # its code reads the weights of its linear layers itself
                     runner.network = network = None  # so that two copies are never in memory
                     runner.network = load_network(source, dtype, device, trust_remote_code)
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise VoiceswitchError(
-                f"{source.name} does not fit on {device} in {dtype}. Use --device {SPREAD} for several GPUs."
-            ) from error
         return runner
 
     def run(self, jobs: Sequence[Job], deliver: Deliver) -> None:

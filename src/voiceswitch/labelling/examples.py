@@ -13,8 +13,8 @@ from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.job import Done, Reading
 from voiceswitch.core.prompt import Prompt
-from voiceswitch.core.thinking import without_thinking
 from voiceswitch.core.stage import OpenStage, unshown
+from voiceswitch.core.thinking import without_thinking
 from voiceswitch.method.samples import FEWEST_EXAMPLES
 from voiceswitch.tables.cells import is_blank, label_value
 from voiceswitch.tables.columns import PROMPT, RESPONSE, find_column, is_called, label_levels, named_column

@@ -15,8 +15,8 @@ from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.finding import Table
 from voiceswitch.core.label import Item, Judge, Verdict
 from voiceswitch.core.prompt import Prompt
-from voiceswitch.core.thinking import without_thinking
 from voiceswitch.core.stage import OpenStage, Stage, unshown
+from voiceswitch.core.thinking import without_thinking
 from voiceswitch.judges import judging_stage, make_judge
 from voiceswitch.labelling.label_columns import label_dtypes, label_frame
 from voiceswitch.labelling.tally import Tally

@@ -142,7 +142,7 @@ def _processor_template(source: Source) -> str | None:
     """Older multimodal checkpoints keep their chat template where only an image processor would look."""
     file = find_file(source, "chat_template.json", cached_will_do=True)
     try:
-        return file and json.loads(file.read_bytes())["chat_template"]
+        return json.loads(file.read_bytes())["chat_template"] if file else None
     except (ValueError, KeyError, TypeError) as error:
         raise VoiceswitchError(f'{file} holds no template. It should read {{"chat_template": "..."}}.') from error
 

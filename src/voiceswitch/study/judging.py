@@ -13,14 +13,14 @@ from voiceswitch.store.run_store import Store
 from voiceswitch.study.settings import Study
 
 
-def judges_of(study: Study, confirm: Callable[[str], bool] | None) -> list[Judge]:
+def judges_of(study: Study, confirm: Callable[[str], bool] | None, device: str = "auto") -> list[Judge]:
     """The judge of the built-in labels first, then one for each of the user's own."""
 
     def named(name: str, **more: Sequence[Criterion]) -> Judge:
         # The server and batches belong to the judge of one's own labels where the other is the bundled one.
         served = name != "bundled" or not study.label_judge
         base_url = study.base_url if served else None
-        return make_judge(name, base_url=base_url, batch=study.batch and served, confirm=confirm, **more)
+        return make_judge(name, base_url=base_url, batch=study.batch and served, confirm=confirm, device=device, **more)
 
     judges = [named(study.judge)]
     for name, definition in study.labels.items():

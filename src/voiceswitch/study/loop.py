@@ -43,7 +43,7 @@ def run(
     and answers whether to go on.
     """
     study, folder = study_and_folder(study, out)
-    judges = judges_of(study, confirm)
+    judges = judges_of(study, confirm, "auto" if ray else device)  # with Ray, `device` is the workers'
     _check_request(study, folder, judges, only)
 
     with ExitStack() as lock:

@@ -52,4 +52,5 @@ def load_aloud(source: Source, dtype: str, device: str, rows: int | None, trust_
 
 
 def placement(runner: Runner, device: str) -> str:
-    return f"{device}, {runner.info.dtype}, {'stock' if runner.objection else 'fast'} path"
+    path = "stock path" if runner.objection else "fast path"
+    return f"{device}, {runner.info.dtype}, {path}{' with CUDA graphs' if runner.graphs else ''}"
