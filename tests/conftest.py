@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -16,3 +17,10 @@ def without_apple_gpu():
 def with_ctrl_c():
     """A shell's background job ignores it, and so would the processes that tests interrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def with_quick_collections():
+    """Or each model's release walks through all that torch, transformers and earlier tests have left in memory."""
+    gc.collect()
+    gc.freeze()

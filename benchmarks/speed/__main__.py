@@ -89,6 +89,17 @@ def _peer_environment():
     return python
 
 
+def llama(runner, options):
+    """Against llama.cpp with a control vector, on a SmolLM2 model. Its programs must be on PATH."""
+    import llama_peer  # it needs the test extra
+
+    ours = engine(runner, options)
+    jobs = trials(runner, options.responses, options.max_tokens)
+    for file_type in options.gguf_types:
+        theirs = llama_peer.at_best_settings(options.model, file_type, gaussian(runner), jobs, options.slots)
+        print(f"{ours.speed / theirs.speed:.2f}x llama-server in {file_type}")
+
+
 def _in_turns(first, second, turns):
     """The second's speed over the first's in each turn. They take turns to start, since a shared machine drifts."""
     ratios = []
@@ -211,7 +222,7 @@ def peak_memory(device):
     print(f"peak memory: {peak[0] / 1e9:.2f} GB{on_device}")
 
 
-PARTS = {part.__name__: part for part in (peer, engine, vectors, prefix, single, study, scaling, choices)}
+PARTS = {part.__name__: part for part in (peer, llama, engine, vectors, prefix, single, study, scaling, choices)}
 
 
 def main():
@@ -225,6 +236,8 @@ def main():
     parser.add_argument("--forced", type=int, default=64, help="the forced length")
     parser.add_argument("--peer-batches", type=int, nargs="+", default=[10, 25, 50, 100])
     parser.add_argument("--peer-python", help="an interpreter that has repeng; by default one is set up")
+    parser.add_argument("--gguf-types", nargs="+", default=["F16", "Q8_0"])
+    parser.add_argument("--slots", type=int, nargs="+", default=[16, 32, 100], help="for llama-server to choose from")
     parser.add_argument("--every-nth-arm", type=int, default=1, help="of the study, on the stock side")
     parser.add_argument("--turns", type=int, default=5, help="for each of the choices")
     parser.add_argument("--device", default="auto", type=choose_device)

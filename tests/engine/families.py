@@ -64,7 +64,7 @@ MULTIMODAL = {
         {"num_local_experts": 2, "intermediate_size_mlp": 48},
         _IMAGES | {"vision_output_dim": 16, "projector_input_dim": 16, "projector_output_dim": 16},
     ),
-    "gemma4": (GEMMA4, None),
+    "gemma4": (GEMMA4 | {"pad_token_id": 0}, None),
 }
 
 

@@ -17,6 +17,8 @@ CACHES = ["in place", "fixed shape"]
 _BLOCKS = (
     "model.layers",
     "model.language_model.layers",
+    "model.text_model.layers",
+    "language_model.model.layers",
     "transformer.h",
     "backbone.layers",
     "base_model.model.model.layers",

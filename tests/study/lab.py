@@ -1,6 +1,5 @@
 """Real runs of tiny models, with a record of all that was loaded, sampled and judged."""
 
-import gc
 import json
 import os
 import shutil
@@ -80,7 +79,6 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     tiny.save(folder / "chat")
     tiny.save(folder / "base", seed=1, template=None)
-    gc.freeze()  # or each model's release walks through all that torch and transformers have imported
     return folder
 
 

@@ -98,10 +98,13 @@ class PlanStore:
             found = self._database.execute("SELECT outline FROM plans WHERE pair = ?", [pair]).fetchall()
             if not found:
                 return None
-            rows = self._database.execute(_TRIALS, [pair])
-            trials = [PlannedTrial(PlannedArm(*row[:6]), PlannedPrompt(*row[6:9]), *row[9:]) for row in rows]
+            trials = self.trials(pair)
             readings = self._database.execute("SELECT key FROM planned_readings WHERE pair = ?", [pair]).fetchall()
         return Plan(Outline(**parsed(found[0][0], "a plan")), trials, [key for (key,) in readings])
+
+    def trials(self, pair: str) -> list[PlannedTrial]:
+        rows = self._database.execute(_TRIALS, [pair])
+        return [PlannedTrial(PlannedArm(*row[:6]), PlannedPrompt(*row[6:9]), *row[9:]) for row in rows]
 
     def save(self, pair: str, plan: Plan) -> None:
         """Put the plan in place of the pair's last one."""

@@ -38,9 +38,8 @@ def warn_of_corrections(store: Store, pair: str, commit: str, tokens: Tokens, pr
 
 
 def _holds_thinking(store: Store, pair: str, tokens: Tokens, prompt: Prompt, ids: tuple[int, ...]) -> bool:
-    plan = store.plans.load(pair)
     keys = []
-    for trial in plan.trials if plan else ():
+    for trial in store.plans.trials(pair):
         if trial.key and trial.arm.condition == "template" and trial.prompt.id == prompt.id:
             keys.append(trial.key)
     responses = store.responses(keys[:_RESPONSES_CHECKED]).values()

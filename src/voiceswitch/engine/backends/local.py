@@ -38,8 +38,9 @@ class LocalBackend(Backend):
         return self._runner
 
     def close(self) -> None:
-        self._runner = None
-        release_memory()
+        if self._runner:
+            self._runner = None
+            release_memory()
 
 
 def load_aloud(source: Source, dtype: str, device: str, rows: int | None, trust_remote_code: bool) -> Runner:
