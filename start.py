@@ -73,7 +73,7 @@ def install(extra: str) -> None:
     if not shutil.which("pip", path=PROGRAMS) and subprocess.call([sys.executable, "-m", "venv", ENVIRONMENT]):
         sys.exit("Python cannot make an environment. On Debian and Ubuntu, install python3-venv.")
     project = f"{ROOT}[{extra}]" if extra else str(ROOT)
-    call("python", "-m", "pip", "install", "--quiet", "--no-compile", *torch_to_install(), *pins, "--editable", project)
+    call("python", "-m", "pip", "install", "--quiet", *torch_to_install(), *pins, "--editable", project)
     stamp.touch()
 
 

@@ -37,9 +37,9 @@ def engine(runner, options):
     ours = timed(runner, trials(runner, options.responses, options.max_tokens))
     operations, reads = machine.throughput(runner.network.dtype, options.device), machine.bandwidth(options.device)
     limit = machine.ceiling(runner, ours, options.max_tokens, operations, reads)
-    print(f"engine: {ours.tokens:,} tokens in {ours.seconds:.1f} s, {ours.speed:,.0f} tokens/s")
+    print(f"engine: {ours.tokens:,} tokens in {ours.seconds:.1f} s, {ours.speed:,.1f} tokens/s")
     print(f"machine: {operations / 1e9:,.0f} GFLOP/s, {reads / 1e9:.0f} GB/s")
-    print(f"ceiling: {limit:,.0f} tokens/s, of which the engine reaches {ours.speed / limit:.0%}")
+    print(f"ceiling: {limit:,.1f} tokens/s, of which the engine reaches {ours.speed / limit:.0%}")
     return ours
 
 
@@ -95,8 +95,9 @@ def llama(runner, options):
 
     ours = engine(runner, options)
     jobs = trials(runner, options.responses, options.max_tokens)
+    vector = gaussian(runner)
     for file_type in options.gguf_types:
-        theirs = llama_peer.at_best_settings(options.model, file_type, gaussian(runner), jobs, options.slots)
+        theirs = llama_peer.at_best_settings(options.model, file_type, vector, jobs, options.slots, options.gguf_folder)
         print(f"{ours.speed / theirs.speed:.2f}x llama-server in {file_type}")
 
 
@@ -237,7 +238,8 @@ def main():
     parser.add_argument("--peer-batches", type=int, nargs="+", default=[10, 25, 50, 100])
     parser.add_argument("--peer-python", help="an interpreter that has repeng; by default one is set up")
     parser.add_argument("--gguf-types", nargs="+", default=["F16", "Q8_0"])
-    parser.add_argument("--slots", type=int, nargs="+", default=[16, 32, 100], help="for llama-server to choose from")
+    parser.add_argument("--gguf-folder", type=Path, default=Path("runs/gguf"), help="where converted models are kept")
+    parser.add_argument("--slots", type=int, nargs="+", default=[32, 100], help="for llama-server to choose from")
     parser.add_argument("--every-nth-arm", type=int, default=1, help="of the study, on the stock side")
     parser.add_argument("--turns", type=int, default=5, help="for each of the choices")
     parser.add_argument("--device", default="auto", type=choose_device)

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import runpy
 import subprocess
 import time
@@ -14,11 +13,29 @@ import httpx2
 import torch
 from workload import Timing
 
+from voiceswitch.core.control_vector import write_control_vector
 from voiceswitch.engine.scheduler import full_length
 
 _TOOLS = runpy.run_path(str(Path(__file__).parents[2] / "tests" / "llama_cpp_tools.py"))
-_CHOICES = (["--flash-attn on", "--flash-attn off"], ["--kv-unified", "--no-kv-unified"])
-SETTINGS = [" ".join(flags) for flags in itertools.product(*_CHOICES)]
+_CACHES = "--kv-unified", "--no-kv-unified"
+_ATTENTION = "--flash-attn on", "--flash-attn off"
+_BARE_STEPS = 3
+
+
+def at_best_settings(model, file_type, direction, jobs, slot_counts, folder):
+    """llama-server's best timing. Bare decoding chooses the slots and the attention, and both caches then serve."""
+    gguf, control_vector = converted(model, file_type, folder), folder / "vector.gguf"
+    write_control_vector(control_vector, direction.vectors, {})
+    timings = []
+    for cache in _CACHES:
+        settings = [(slots, f"{cache} {attention}") for slots in slot_counts for attention in _ATTENTION]
+        bare = {setting: decode_bare(gguf, jobs, *setting).speed for setting in settings}
+        slots, flags = best = max(bare, key=bare.get)
+        served = serve(gguf, control_vector, jobs, slots, flags)
+        print(f"  {file_type}, {slots} slots, {flags}: bare decoding {bare[best]:.1f} tokens/s")
+        print(f"    llama-server: {served.tokens:,} tokens in {served.seconds:.1f} s, {served.speed:.1f} tokens/s")
+        timings.append(served)
+    return max(timings, key=lambda timing: timing.speed)
 
 
 def converted(model, file_type, folder):
@@ -26,6 +43,7 @@ def converted(model, file_type, folder):
     path = folder / f"{Path(model).name}.{file_type}.gguf"
     if path.exists():
         return path
+    folder.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_suffix(".part")
     if file_type == "F32":
         _TOOLS["write_gguf"](model, unfinished)
@@ -47,10 +65,15 @@ def serve(gguf, control_vector, jobs, slots, flags):
         _complete(client, prompt=[0, 0], n_predict=4)
         start = time.perf_counter()
         # Every slot gets a copy of the template's opening, so that llama.cpp too reads it only once.
-        if opening := os.path.commonprefix([list(job.prompt.ids) for job in jobs]):
+        if opening := _opening(jobs):
             _complete(client, prompt=opening, n_predict=1, n_cmpl=slots)
         tokens = sum(pool.map(partial(_sample, client), sorted(jobs, key=lambda job: job.prompt.ids)))
         return Timing(tokens, time.perf_counter() - start)
+
+
+def _opening(jobs):
+    columns = zip(*(job.prompt.ids for job in jobs), strict=False)
+    return [column[0] for column in itertools.takewhile(lambda column: len(set(column)) == 1, columns)]
 
 
 def _sample(client, job):
@@ -72,12 +95,12 @@ def _complete(client, **request):
     return client.post("/completion", json=request).raise_for_status().json()
 
 
-def decode_bare(gguf, jobs, slots, flags, steps):
+def decode_bare(gguf, jobs, slots, flags):
     """Time a few steps of full slots after one shared prompt: no prefill, sampler, vector, server or tail."""
     prompt_length = sum(len(job.prompt.ids) for job in jobs) // len(jobs)
     command = ["llama-batched-bench", "--model", gguf, *_shared_flags(jobs, slots, flags), "--output-format", "jsonl"]
-    command += ["-pps", "-npp", prompt_length, "-ntg", steps, "-npl", slots]
-    return Timing(slots * steps, json.loads(_output_of(command))["t_tg"])
+    command += ["-pps", "-npp", prompt_length, "-ntg", _BARE_STEPS, "-npl", slots]
+    return Timing(slots * _BARE_STEPS, json.loads(_output_of(command))["t_tg"])
 
 
 def _shared_flags(jobs, slots, flags):

@@ -9,13 +9,14 @@ GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 WINDOW = 6
 _ALTERNATING = {"sliding_window": WINDOW, "layer_types": ["sliding_attention", "full_attention"] * 2}
+_EAGER = {"attn_implementation": "eager"}  # the reference must have the cap, which transformers 5.17 would leave out
 _GEMMA = _ALTERNATING | {"query_pre_attn_scalar": 4, "tie_word_embeddings": False}
 FAST = {
     "llama": {},
     "mistral": {"sliding_window": WINDOW},
     "qwen2": _ALTERNATING | {"use_sliding_window": True},
     "qwen3": _ALTERNATING | {"use_sliding_window": True},
-    "gemma2": _GEMMA | {"attn_logit_softcapping": 1.0, "final_logit_softcapping": 2.0},
+    "gemma2": _GEMMA | {"attn_logit_softcapping": 1.0, "final_logit_softcapping": 2.0} | _EAGER,
     "gemma3_text": _GEMMA,
     "gemma3": _GEMMA,
     "phi3": {"sliding_window": WINDOW},

@@ -47,6 +47,16 @@ def test_the_windows_and_the_attention_cap_bite(family, without):
         reference.assert_matches_stock(model, families.network(family), [reference.trial(model, range(3, 22), 12)])
 
 
+def test_a_model_that_was_loaded_without_its_attention_cap_is_read_with_it_and_left_as_it_was():
+    capped, fused = families.network("gemma2"), families.network("gemma2")
+    fused.config._attn_implementation = "sdpa"
+    model = vs.load(fused, tiny.tokenizer())
+    assert "fast path" in repr(model)
+    model._runner.objection = "the test asks for transformers' own attention"
+    reference.assert_matches_stock(model, capped, [reference.trial(model, range(3, 22), 12)])
+    assert fused.config._attn_implementation == "sdpa"
+
+
 def test_the_final_cap_bites_and_is_sampled_from():
     capped, bare = (families.network("gemma2", final_logit_softcapping=cap) for cap in (0.01, None))
 

@@ -29,7 +29,7 @@ def say(text: str = "") -> None:
 
 def note(text: str, style: str = "") -> None:
     """A message about the work, kept out of the results on standard output."""
-    stderr.print(printable(text), style=style, soft_wrap=True)
+    stderr.print(Text(printable(text), style=style), soft_wrap=True)
 
 
 def warn(text: str) -> None:

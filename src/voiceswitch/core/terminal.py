@@ -1,13 +1,15 @@
 """Showing text and progress bars safely."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 
-stdout = Console(highlight=False, markup=False, emoji=False)
-stderr = Console(highlight=False, markup=False, emoji=False, stderr=True)
+_NO_COLOR = bool(os.environ.get("NO_COLOR"))  # before rich 14, an empty value counted too
+stdout = Console(highlight=False, markup=False, emoji=False, no_color=_NO_COLOR)
+stderr = Console(highlight=False, markup=False, emoji=False, no_color=_NO_COLOR, stderr=True)
 
 # Control characters but for tab and line feed, and the marks that reverse the order of text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -85,11 +85,26 @@ def evaluating(network: Any) -> Iterator[None]:
     training = [module for module in network.modules() if module.training]
     network.eval()
     try:
-        with torch.no_grad(), attention_kernels(), quiet():
+        with torch.no_grad(), attention_kernels(), _keeping_soft_cap(network), quiet():
             yield
     finally:
         for module in training:
             module.training = True
+
+
+@contextmanager
+def _keeping_soft_cap(network: Any) -> Iterator[None]:
+    """transformers 5.17 gives Gemma 2 PyTorch's fused attention, which silently leaves out the cap on its scores."""
+    config = network.config.get_text_config()
+    before = config._attn_implementation
+    if before != "sdpa" or not getattr(config, "attn_logit_softcapping", None):
+        yield
+        return
+    config._attn_implementation = "eager"
+    try:
+        yield
+    finally:
+        config._attn_implementation = before
 
 
 class Edits:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import wraps
 from itertools import groupby
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -61,7 +63,7 @@ def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
             output = earlier_edits.apply(site, output, produced_earlier)
         return batch.hook(site, output)
 
-    with hooked(network, batch.sites, hook), _no_inherited_settings(network), quiet():
+    with hooked(network, batch.sites, hook), _no_inherited_settings(network), _rereading(network), quiet():
         network.generate(
             input_ids=ids,
             attention_mask=torch.ones_like(ids),
@@ -76,8 +78,7 @@ def _generate(network: Any, rows: list[Row], listener: Listener) -> None:
 @contextmanager
 def _no_inherited_settings(network: Any) -> Iterator[None]:
     """`generate` fills whatever is unset, such as a repetition penalty, from the checkpoint's own settings."""
-    inner = network.get_base_model() if hasattr(network, "get_base_model") else network
-    kept = [(holder, holder.generation_config) for holder in {network, inner}]
+    kept = [(holder, holder.generation_config) for holder in {network, _unwrapped(network)}]
     try:
         for holder, _ in kept:
             holder.generation_config = GenerationConfig()
@@ -85,3 +86,25 @@ def _no_inherited_settings(network: Any) -> Iterator[None]:
     finally:
         for holder, config in kept:
             holder.generation_config = config
+
+
+@contextmanager
+def _rereading(network: Any) -> Iterator[None]:
+    """Have a model that drops its cache read its text again. In transformers 5.17, Phi-3 goes on from one token."""
+    inner = _unwrapped(network)
+    prepare = inner.prepare_inputs_for_generation
+
+    @wraps(prepare)
+    def prepare_whole(ids: Tensor, **options: Any) -> dict[str, Any]:
+        inputs = prepare(ids, **options)
+        if options.get("past_key_values") is not None and inputs.get("past_key_values") is None:
+            return prepare(ids, **options | {"next_sequence_length": None})
+        return inputs
+
+    with patch.object(inner, "prepare_inputs_for_generation", prepare_whole):
+        yield
+
+
+def _unwrapped(network: Any) -> Any:
+    """The model inside an adapter's wrapper."""
+    return network.get_base_model() if hasattr(network, "get_base_model") else network

@@ -16,7 +16,6 @@ _EMBEDDINGS = re.compile(
     r"\.(embed_tokens|embed_in|embed_out|embeddings|word_embeddings|tok_embeddings|wte|lm_head)"
     r"(\.token_adapter)?(\.base_layer|\.modules_to_save)?\.weight$"
 )
-_WRAPPED = re.compile(r"\.(modules_to_save|original_module)\.")
 
 
 def embedded_tokens(adapter: Source) -> int | None:
@@ -56,17 +55,20 @@ def with_adapter(network: Any, adapter: Source) -> Any:
             if mismatch := re.search(r"size mismatch for (\S+):", str(error)):
                 raise _unfit(adapter, f"{mismatch[1]} has another shape") from error
             raise
-    if unused := sorted(set(loaded.unexpected_keys) - _spare_copies(adapter, loaded.unexpected_keys)):
+    if unused := _left_out(adapter, adapted, loaded.unexpected_keys):
         raise _unfit(adapter, f"{len(unused)} of its weights, such as {unused[0]}, would have no effect")
     if missing := bearing_on_text(adapted, loaded.missing_keys):
         raise _unfit(adapter, f"it lacks {len(missing)} weights that its configuration names, such as {missing[0]}")
     return adapted
 
 
-def _spare_copies(adapter: Source, unused: list[str]) -> set[str]:
-    """PEFT saves resized embeddings that it trained under up to three names, and reads back only the plain one."""
-    used = _shapes(adapter).keys() - unused
-    return {name for name in unused if _WRAPPED.sub(".", name) in used and _WRAPPED.search(name)}
+def _left_out(adapter: Source, adapted: Any, unread: list[str]) -> list[str]:
+    """The unread weights whose values the model lacks. PEFT saves some twice, and makes others from a seed."""
+    held = {name.replace(".default", ""): weight for name, weight in adapted.state_dict().items()}
+    with safe_open(_weights(adapter), "pt") as file:
+        comparable = set(unread).intersection(held, file.keys())
+        spare = {name for name in comparable if file.get_tensor(name).to(held[name]).equal(held[name])}
+    return sorted(set(unread) - spare)
 
 
 def _unfit(adapter: Source, reason: str) -> VoiceswitchError:

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
-from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub import (
+    _CACHED_NO_EXIST,
+    constants,
+    errors,
+    hf_hub_download,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.utils import httpx  # whichever client this version of the Hub's library uses
 
 from voiceswitch.core.errors import VoiceswitchError
@@ -115,6 +122,7 @@ def download(source: Source, tqdm_class: type | None = None) -> None:
                 allow_patterns=list(FILE_TYPES),
                 ignore_patterns=_NOT_NEEDED,
                 tqdm_class=tqdm_class,
+                local_files_only=constants.HF_HUB_OFFLINE,  # or version 1 asks the Hub for a commit's files
             )
 
 

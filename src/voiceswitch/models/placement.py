@@ -8,7 +8,8 @@ from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.models.hardware import SPREAD, devices_named, free_memory, is_out_of_memory
 from voiceswitch.models.hub import causes
 
-_SIGNS = ("cannot allocate memory", "offload_folder")  # of a file that cannot be mapped; of layers left for the disk
+# Of a file that cannot be mapped, and of some or all layers left for the disk.
+_SIGNS = ("cannot allocate memory", "offload_folder", "disk_offload")
 
 
 def device_options(device: str) -> dict[str, Any]:
