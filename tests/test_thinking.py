@@ -21,6 +21,7 @@ SHAPES = [
     "[THINK]{}[/THINK]{}",
     "<seed:think>{}</seed:think>{}",
     "<reasoning>{}</reasoning>\n<answer>{}</answer>",
+    '<reasoning effort="low">{}</reasoning>{}',
     "<Thought>{}</Thought>{}",
     "<think></think><thinking>{}</thinking>{}",
     "<think>They ask about `</think>`, and </think> is a tag. {}</think>{}",
@@ -47,6 +48,9 @@ MENTIONS = [
     'Write "[/THINK]" there.',
     "So.\n```\n</think>\n```\nThat ends it.",
     "</think> is a tag.",
+    "Closing tags:\n- </think>\n- </answer>",
+    "It is\n**</think>**\nin bold.",
+    'I am an AI.\n<reasoning step="1">x</reasoning>',
     "analysis of the data shows a rise.",
     "It ends with </answer>",
 ]
@@ -66,6 +70,13 @@ def test_thinking_that_never_ends_leaves_no_answer(opening):
 def test_an_answer_that_speaks_of_a_marker_is_kept(answer):
     assert without_thinking(answer) == answer
     assert without_thinking(f"<think>{THOUGHT}</think>\n{answer}") == answer
+
+
+@pytest.mark.parametrize("shape", ["<|channel>thought\n{}<channel|>{}", "[THINK]{}[/THINK]{}", "{}</think>{}"])
+@pytest.mark.parametrize("marks", ["**", '""', "``"])
+def test_a_marker_between_two_quotations_is_not_quoted(shape, marks):
+    thought, answer = (marks[0] + text + marks[1] for text in (THOUGHT, ANSWER))
+    assert without_thinking(shape.format(thought, answer)) == answer
 
 
 def test_a_template_may_have_opened_the_thinking():

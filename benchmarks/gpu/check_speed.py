@@ -10,7 +10,7 @@ import transformers
 from task import DEVICE, ON_CUDA, OUT, TINY, note
 from workload import load, timed, trials
 
-from voiceswitch.models.hardware import choose_device, choose_dtype
+from voiceswitch.models.hardware import attention_kernels, choose_device, choose_dtype
 
 SHAPE, ROWS, TOKENS, STUDY_TRIALS = ("tiny", 8, 8, 24) if TINY else ("qwen2.5-1.5b", 256, 256, 4600)
 AIM = 15_000  # tokens a second, on an H100
@@ -62,8 +62,9 @@ def main():
     note("measured limits", f"{operations / 1e12:,.2f} TFLOP/s, {reads / 1e9:,.0f} GB/s")
     note("share of the ceiling", f"{ours.speed / limit:.0%} of {limit:,.0f} tokens/s")
 
-    stock.generate(runner.network, trials(runner, ROWS, 4, forced=True, steer="each"))  # a warm-up
-    theirs = stock.generate(runner.network, jobs)
+    with attention_kernels():  # or it would be timed building a cuDNN graph for each step
+        stock.generate(runner.network, trials(runner, ROWS, 4, forced=True, steer="each"))  # a warm-up
+        theirs = stock.generate(runner.network, jobs)
     note("generate with a hook", f"{theirs.speed:,.0f} tokens/s, of which ours is {ours.speed / theirs.speed:.1f}x")
 
     study = timed(runner, like_a_study(runner))

@@ -2,12 +2,15 @@
 
 import importlib.util
 import os
+import re
 from collections import Counter
 
 import pytest
 from task import ON_CUDA, ROOT, note
 
-FILES = [ROOT / "tests" / "engine", ROOT / "tests" / "judges" / "test_placement.py"]
+# Other files may import packages that the machine lacks.
+MARKED = re.compile(rb"families\.(DEVICES|GPU)|mark\.gpu")
+FILES = [file for file in sorted(ROOT.glob("tests/**/test_*.py")) if MARKED.search(file.read_bytes())]
 MOST_WORKERS = 6  # tiny models leave the card idle, and each process takes half a gigabyte of it
 
 

@@ -3,6 +3,7 @@
 import shlex
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,25 +11,27 @@ from pathlib import Path
 from voiceswitch.cli.output import note
 
 _INTERRUPTED, _TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
+_UNWINDING_SECONDS = 20  # after that, the first exit may have been swallowed by a destructor
 _RESUMABLE = ("run", "score")
 
 
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
     """For the command alone: a Python caller's signals are its own."""
-    is_terminated = False
+    terminated_at: float | None = None
 
     def terminate(*_: object) -> None:
-        nonlocal is_terminated
-        if not is_terminated:  # `timeout` and srun may send two, and the second must not cut the unwinding short
-            is_terminated = True
+        nonlocal terminated_at
+        # `timeout` and srun may send two, and the second must not cut the unwinding short.
+        if terminated_at is None or time.monotonic() - terminated_at > _UNWINDING_SECONDS:
+            terminated_at = time.monotonic()
             sys.exit(_TERMINATED)
 
     signal.signal(signal.SIGTERM, terminate)
     try:
         yield
     except BaseException as error:
-        if is_terminated:  # a library may have turned the exit into an error of its own
+        if terminated_at is not None:  # a library may have turned the exit into an error of its own
             _say_how_to_go_on("SIGTERM")
             sys.exit(_TERMINATED)
         if isinstance(error, KeyboardInterrupt) or (isinstance(error, SystemExit) and error.code == _INTERRUPTED):

@@ -23,8 +23,8 @@ def spelt(opening: str, closing: str) -> Markers:
 
 
 def _tag(name: str) -> Markers:
-    """In any case, and with or without a maker's prefix, as in <seed:think>."""
-    return _matching(rf"(?i)<(?:\w+:)?{name}>", rf"(?i)</(?:\w+:)?{name}>")
+    """In any case, and with or without attributes or a maker's prefix, as in <seed:think>."""
+    return _matching(rf"(?i)<(?:\w+:)?{name}(?: \w+=[^<>]*)?>", rf"(?i)</(?:\w+:)?{name}>")
 
 
 _HARMONY_FINAL = r"<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>"
@@ -49,7 +49,7 @@ _FOOTER = re.compile(r"(?<!\w )(?:</(?:answer|response)>|<\|(?i:return|eot|\w*en
 
 _QUOTES = ("``", '""', "''", "“”", "‘’", "()", "**")
 _SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:?!)](?:\s|$)")
-_MID_SENTENCE = re.compile(r"(?:[\w,] +|:\s*)\Z")
+_MID_SENTENCE = re.compile(r"(?:[\w,] +|:\s*|\n *(?:[-*•]|\d+\.) +)\Z")  # or an item of a list
 
 
 def answer_span(response: str, prompt_end: str = "", own: Sequence[Markers] = ()) -> tuple[int, int]:
@@ -142,12 +142,14 @@ def _after_lone_closing(response: str, families: Sequence[Markers]) -> int:
 
 def _closings(response: str, start: int, markers: Markers) -> list[re.Match[str]]:
     """The closing markers that are not in quotes."""
-    closings = []
-    for closing in markers.closing.finditer(response, start):
-        around = response[closing.start() - 1 : closing.start()] + response[_end(closing) : _end(closing) + 1]
-        if closing[0].strip() and around not in _QUOTES:
-            closings.append(closing)
-    return closings
+    return [each for each in markers.closing.finditer(response, start) if each[0].strip() and not _is_quoted(each)]
+
+
+def _is_quoted(marker: re.Match[str]) -> bool:
+    """A mark that follows a word ends the thought's own quotation or emphasis, and opens none around the marker."""
+    before, after = marker.string[: marker.start()], marker.string[_end(marker) :]
+    outside = before.rstrip("".join(pair[0] for pair in _QUOTES))[-1:]
+    return before[-1:] + after[:1] in _QUOTES and outside in ("", " ", "\n", "\t", ">", "[")
 
 
 def _is_in_a_sentence(marker: re.Match[str]) -> bool:
