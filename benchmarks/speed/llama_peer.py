@@ -17,25 +17,22 @@ from voiceswitch.core.control_vector import write_control_vector
 from voiceswitch.engine.scheduler import full_length
 
 _TOOLS = runpy.run_path(str(Path(__file__).parents[2] / "tests" / "llama_cpp_tools.py"))
-_CACHES = "--kv-unified", "--no-kv-unified"
-_ATTENTION = "--flash-attn on", "--flash-attn off"
+# A unified cache decodes as quickly, but served more slowly on both models and in both precisions.
+_SETTINGS = "--no-kv-unified --flash-attn on", "--no-kv-unified --flash-attn off"
 _BARE_STEPS = 3
 
 
 def at_best_settings(model, file_type, direction, jobs, slot_counts, folder):
-    """llama-server's best timing. Bare decoding chooses the slots and the attention, and both caches then serve."""
+    """llama-server's timing, with the slots and the attention that are quickest in bare decoding."""
     gguf, control_vector = converted(model, file_type, folder), folder / "vector.gguf"
     write_control_vector(control_vector, direction.vectors, {})
-    timings = []
-    for cache in _CACHES:
-        settings = [(slots, f"{cache} {attention}") for slots in slot_counts for attention in _ATTENTION]
-        bare = {setting: decode_bare(gguf, jobs, *setting).speed for setting in settings}
-        slots, flags = best = max(bare, key=bare.get)
-        served = serve(gguf, control_vector, jobs, slots, flags)
-        print(f"  {file_type}, {slots} slots, {flags}: bare decoding {bare[best]:.1f} tokens/s")
-        print(f"    llama-server: {served.tokens:,} tokens in {served.seconds:.1f} s, {served.speed:.1f} tokens/s")
-        timings.append(served)
-    return max(timings, key=lambda timing: timing.speed)
+    settings = itertools.product(slot_counts, _SETTINGS)
+    bare = {setting: decode_bare(gguf, jobs, *setting).speed for setting in settings}
+    slots, flags = best = max(bare, key=bare.get)
+    print(f"  {file_type}, {slots} slots, {flags}: bare decoding {bare[best]:.1f} tokens/s")
+    served = serve(gguf, control_vector, jobs, slots, flags)
+    print(f"  llama-server: {served.tokens:,} tokens in {served.seconds:.1f} s, {served.speed:.1f} tokens/s")
+    return served
 
 
 def converted(model, file_type, folder):
@@ -56,6 +53,7 @@ def serve(gguf, control_vector, jobs, slots, flags):
     """Time llama-server on the jobs. Loading and a warm-up are left out, as on our side."""
     arguments = ["--control-vector", control_vector, *_shared_flags(jobs, slots, flags), "--parallel", slots]
     arguments += ["--threads-http", slots + 2, "--cache-ram", 0]  # by default it copies idle slots' caches
+    arguments += ["--slot-save-path", gguf.parent]
     patient = {"timeout": None, "limits": httpx2.Limits(), "trust_env": False}
     with (
         _TOOLS["llama_server"](gguf, *arguments) as url,
@@ -64,19 +62,23 @@ def serve(gguf, control_vector, jobs, slots, flags):
     ):
         _complete(client, prompt=[0, 0], n_predict=4)
         start = time.perf_counter()
-        # Every slot gets a copy of the template's opening, so that llama.cpp too reads it only once.
-        if opening := _opening(jobs):
-            _complete(client, prompt=opening, n_predict=1, n_cmpl=slots)
-        tokens = sum(pool.map(partial(_sample, client), sorted(jobs, key=lambda job: job.prompt.ids)))
+        shared = _share_opening(client, jobs, slots)
+        tokens = sum(pool.map(partial(_sample, client, shared), sorted(jobs, key=lambda job: job.prompt.ids)))
         return Timing(tokens, time.perf_counter() - start)
 
 
-def _opening(jobs):
+def _share_opening(client, jobs, slots):
+    """Copy the template's opening to every slot, so that llama.cpp too reads it only once. Gives its length."""
     columns = zip(*(job.prompt.ids for job in jobs), strict=False)
-    return [column[0] for column in itertools.takewhile(lambda column: len(set(column)) == 1, columns)]
+    opening = [column[0] for column in itertools.takewhile(lambda column: len(set(column)) == 1, columns)]
+    _complete(client, prompt=opening, n_predict=1, id_slot=0)
+    for slot in range(slots):
+        action = "restore" if slot else "save"
+        client.post(f"/slots/{slot}", params={"action": action}, json={"filename": "opening"}).raise_for_status()
+    return len(opening)
 
 
-def _sample(client, job):
+def _sample(client, shared, job):
     """Sample a trial from the distribution that we sample, and count its useful tokens."""
     reply = _complete(
         client,
@@ -88,6 +90,7 @@ def _sample(client, job):
         seed=job.stream % 2**31,
         return_tokens=True,
     )
+    assert reply["timings"]["cache_n"] >= shared, "llama-server read the opening again"
     return sum(token not in job.prompt.stop_ids for token in reply["tokens"])
 
 
