@@ -45,7 +45,7 @@ _KNOWN = (
 _SPEAKER = re.compile(r"\s*(?:<\|start\|>assistant|<\|message_model\|>)?\s*")
 _HEADER = re.compile(_HARMONY_FINAL + r"|to=user<\|message\|>|<\|(?:content_text|START_RESPONSE|START_TEXT)\|>")
 _WRAPPER = re.compile(r"<(?:answer|response|\|begin_of_solution\|)>")
-_FOOTER = re.compile(r"(?<!\w )(?:</(?:answer|response)>|<\|(?i:return|eot|\w*end\w*)\|>)(?:\s*<\|\w+\|>)*")
+_FOOTER = re.compile(r"(?<![\w*•-] )(?:</(?:answer|response)>|<\|(?i:return|eot|\w*end\w*)\|>)(?:\s*<\|\w+\|>)*")
 
 _QUOTES = ("``", '""', "''", "“”", "‘’", "()", "**")
 _SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:?!)](?:\s|$)")
