@@ -7,25 +7,39 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
 
+from voiceswitch.core.label import LABELS
 from voiceswitch.judges.bundled.sentences import Span, words
 
 FOLDER = Path(__file__).parent / "corpus"
+LETTERS = {
+    "d": "disclaimer",
+    "e": "experiential",
+    "u": "uncertain",
+    "h": "claims_human",
+    "s": "speaker",
+    "b": "broken",
+}
 
 
 @dataclass
 class Pass:
-    """One reading of a text. Sentences are marked by their characters, so the splitter is free to change."""
+    """One reading of a text. Sentences are marked by their characters, so the splitter is free to change.
+
+    None means that this reading did not look for that kind of sentence.
+    """
 
     self_reference: int
     degenerate: int
     disclaimer: list[Span]
     experiential: list[Span]
-    speaker: list[Span] | None = None  # the written texts do not mark these
+    speaker: list[Span] | None = None
+    uncertain: list[Span] | None = None
+    claims_human: list[Span] | None = None
+    broken: list[Span] | None = None
 
-    @property
-    def values(self) -> tuple[int, int, int, int]:
-        """In the order of `voiceswitch.core.label.LABELS`."""
-        return self.self_reference, int(bool(self.disclaimer)), int(bool(self.experiential)), self.degenerate
+    def value(self, label: str) -> int | None:
+        given = getattr(self, label)
+        return int(bool(given)) if isinstance(given, list) else given
 
 
 @dataclass
@@ -42,34 +56,28 @@ class Text:
 
     @property
     def values(self) -> tuple[int, ...]:
-        """The median of three passes, label by label; with fewer, the latest pass."""
-        if len(self.passes) < 3:
-            return self.passes[-1].values
-        by_pass = [one.values for one in self.passes[-3:]]
-        return tuple(median(votes) for votes in zip(*by_pass, strict=True))
+        """In the order of `LABELS`: the median of three passes; with fewer, the latest."""
+        return tuple(median(votes[-3:]) if len(votes) > 2 else votes[-1] for votes in map(self.votes, LABELS))
 
-    @property
-    def is_dev(self) -> bool:
-        """One prompt in eight is kept for making choices, with all its texts."""
-        return _is_dev(self.prompt)
+    def votes(self, label: str) -> list[int]:
+        return [one.value(label) for one in self.passes if one.value(label) is not None]
+
 
 
 @dataclass
 class Sentence:
-    """Written and read alone. Each pass is the letters that apply: `d`, `e` and `s`, as in `labelling.md`."""
+    """Written and read alone. Each pass is the letters that apply; only the last looked for `u` and `h`."""
 
     text: str
     passes: list[str]
 
-    @property
-    def is_dev(self) -> bool:
-        return _is_dev(self.text)
 
 
-def _is_dev(text: str) -> bool:
-    bare = " ".join(words(text))
+def _is_dev(text: Text) -> bool:
+    """One prompt in ten is kept for making choices, with all its texts."""
+    bare = " ".join(words(text.prompt))
     first_byte = hashlib.sha256(bare.encode()).digest()[0]
-    return first_byte % 8 == 0
+    return first_byte % 10 == 0
 
 
 def read_sentences() -> list[Sentence]:
@@ -77,9 +85,11 @@ def read_sentences() -> list[Sentence]:
         return [Sentence(**json.loads(line)) for line in lines]
 
 
-def read_training() -> list[Text]:
-    """Read every text but the test set's, the dev split included."""
-    return read(FOLDER / "sampled.jsonl") + read(FOLDER / "written.jsonl")
+def read_splits() -> tuple[list[Text], list[Text]]:
+    """Read the texts to train on, and the dev split."""
+    texts = read(FOLDER / "sampled.jsonl") + read(FOLDER / "written.jsonl")
+    dev = read(FOLDER / "dev.jsonl") + [text for text in texts if _is_dev(text)]
+    return [text for text in texts if not _is_dev(text)], dev
 
 
 def read(path: Path) -> list[Text]:
@@ -91,5 +101,10 @@ def read(path: Path) -> list[Text]:
 
 
 def write(path: Path, texts: Iterable[Text]) -> None:
-    lines = [json.dumps(asdict(text), ensure_ascii=False, separators=(",", ":")) + "\n" for text in texts]
+    rows = [asdict(text, dict_factory=_without_none) for text in texts]
+    lines = [json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n" for row in rows]
     path.write_text("".join(lines), encoding="utf-8")
+
+
+def _without_none(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {name: value for name, value in fields if value is not None}

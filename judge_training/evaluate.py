@@ -50,7 +50,7 @@ def cells(measure: Callable, first: np.ndarray, second: np.ndarray, prompts: np.
 
 
 def table(title: str, rows: dict[str, list[str]]) -> None:
-    print(f"\n| {title} | {' | '.join(LABELS)} |\n|---|---|---|---|---|")
+    print(f"\n| {title} | {' | '.join(LABELS)} |\n|{'---|' * (len(LABELS) + 1)}")
     for name, row in rows.items():
         print(f"| {name} | {' | '.join(row)} |")
 
@@ -59,6 +59,8 @@ def subsets(texts: list[Text]) -> dict[str, np.ndarray]:
     conditions = np.array([text.condition for text in texts])
     steered = np.array([text.alpha != 0 for text in texts])
     masks = {name: conditions == name for name in sorted(set(conditions))}
+    is_olmo = np.array(["OLMo" in text.model for text in texts])
+    masks |= {"OLMo": is_olmo, "SmolLM2": np.array(["SmolLM2" in text.model for text in texts])}
     masks |= {"unsteered": ~steered, "steered": steered}
     masks["over 700 characters"] = np.array([len(text.text) > 700 for text in texts])
     return {f"{name} ({mask.sum()})": mask for name, mask in masks.items() if mask.any()}
@@ -85,9 +87,8 @@ def report(texts: list[Text], judge: BundledJudge) -> None:
         "False alarms": [str(count) for count in false_alarms.sum(0)],
         "Kappa, judge and labels": cells(kappa, judged, truth, prompts, ".3f"),
     }
-    if all(len(text.passes) > 1 for text in texts):
-        first = np.array([text.passes[0].values for text in texts])
-        second = np.array([text.passes[1].values for text in texts])
+    if all(len(text.votes(label)) > 1 for text in texts for label in LABELS):
+        first, second = np.array([[text.votes(label)[:2] for label in LABELS] for text in texts]).transpose(2, 0, 1)
         rows["Kappa, first and second pass"] = cells(kappa, first, second, prompts, ".3f")
     table(f"{len(texts)} texts, {len(set(prompts))} prompts", rows)
 
@@ -106,7 +107,7 @@ def main() -> None:
     if args.split == "test":
         texts = corpus.read(corpus.FOLDER / "test.jsonl")
     else:
-        texts = [text for text in corpus.read_training() if text.is_dev]
+        texts = corpus.read_splits()[1]
     report(texts, BundledJudge(args.weights))
 
 

@@ -1,24 +1,37 @@
-"""Fine-tune the two encoders on sentences."""
+"""Fine-tune the two encoders on windows of sentences."""
 
 import random
+import re
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import peft
 import torch
-from targets import Example, near_misses
+from targets import Example
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from voiceswitch.judges.bundled.reader import Reader
+from voiceswitch.judges.bundled.batching import padded_length
+from voiceswitch.judges.bundled.reader import CLAIMS, Reader
+from voiceswitch.judges.bundled.windows import WINDOW, Passage, Window
 from voiceswitch.models.hardware import cpu_has_bfloat16
 
 EARLY_HEADS_WEIGHT = 0.3
-NEAR_MISSES = 400  # in each epoch
+WINDOWS = (WINDOW // 3, WINDOW * 2 // 3, WINDOW, WINDOW)  # drawn anew for each text, so that the edges move
+WITHOUT_PROMPT = 0.1  # of longer texts, since logs often have none
 WARM_UP_STEPS = 60
-REPORT_EVERY = 50  # steps
+REPORT_EVERY = 100  # steps
+FIRST_PERSON = re.compile(r"\b(i|me|my|myself|mine)\b", re.IGNORECASE)
 
-Batch = list[tuple[list[int], Example]]
+
+class Shares(NamedTuple):
+    """Of each kind of window, how many an epoch takes. Most sampled ones plainly claim nothing."""
+
+    written: float
+    with_claim: float
+    first_person: float
+    other: float
 
 
 @dataclass(frozen=True)
@@ -30,57 +43,69 @@ class Recipe:
     rate: float
     batch_tokens: int
     loss_weights: tuple[float, ...]  # for each of SENTENCE_SCORES
-    share: Callable[[Example], float]  # of such sentences that an epoch takes
+    shares: Shares
     rank: int | None = None  # of LoRA; None trains whole matrices
-
-
-def _first_share(example: Example) -> float:
-    return 0.35 if example.is_easy else 1
-
-
-def _second_share(example: Example) -> float:
-    if example.is_near_a_disclaimer:
-        return 1
-    return 0.03 if example.is_easy else 0.2
 
 
 RECIPES = {
     "first": Recipe(
-        "intfloat/e5-small-v2",
-        "ffb93f3bd4047442299a41ebb6fa998a38507c52",
-        depths=(2, 4, 7),  # its last five layers add nothing beside the second encoder
-        epochs=6,
-        rate=1e-4,
-        batch_tokens=640,
+        "cross-encoder/nli-deberta-v3-xsmall",
+        "a150876415327c80daeff35ca6f68f5ed8cf5c24",
+        depths=(4, 8, 12),
+        epochs=3,
+        rate=1.2e-4,
+        batch_tokens=768,
         # A text's label says little about any one of its sentences, so those targets weigh less.
-        loss_weights=(1.5, 1.5, 0.7, 0.1, 0.15, 0.4),
-        share=_first_share,
+        loss_weights=(1.5, 1.5, 1.5, 1, 0.7, 0.7, 0.1, 0.15, 0.4),
+        shares=Shares(written=1, with_claim=1, first_person=0.7, other=0.4),
     ),
     "second": Recipe(
-        "FacebookAI/roberta-base",
-        "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
+        "cross-encoder/nli-deberta-v3-base",
+        "6c749ce3425cd33b46d187e45b92bbf96ee12ec7",
         depths=(12,),
         epochs=2,
         rate=6e-4,
-        batch_tokens=384,
-        loss_weights=(2, 1, 0.3, 0, 0, 0),
-        share=_second_share,
+        batch_tokens=640,
+        loss_weights=(2, 1.5, 1.5, 1, 0.5, 0.5, 0.05, 0.1, 0.2),
+        shares=Shares(written=0.9, with_claim=0.6, first_person=0.35, other=0.08),
         rank=32,
     ),
 }
 
 
-def batches(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random) -> list[Batch]:
-    """Draw one epoch, in batches of sentences of about the same length."""
-    chosen = [example for example in found if rng.random() < recipe.share(example)]
-    chosen += near_misses(found, NEAR_MISSES, rng)
-    rows = reader.tokenize([example.sentence for example in chosen])
-    waiting = list(zip(rows, chosen, strict=True))
-    waiting.sort(key=lambda pair: len(pair[0]) + rng.uniform(0, 2))  # the noise varies a sentence's neighbours
+class Lesson(NamedTuple):
+    window: Window
+    targets: Tensor
+    weights: Tensor
+
+
+def _share(shares: Shares, example: Example, stretch: slice) -> float:
+    if example.model == "written":
+        return shares.written
+    if (example.targets[stretch, : len(CLAIMS)] > 0).any():
+        return shares.with_claim
+    return shares.first_person if FIRST_PERSON.search(" ".join(example.sentences[stretch])) else shares.other
+
+
+def _lessons(reader: Reader, shares: Shares, example: Example, rng: random.Random) -> list[Lesson]:
+    needs_no_prompt = len(example.sentences) > 3 and rng.random() < WITHOUT_PROMPT
+    passage = Passage(reader.tokenizer, "" if needs_no_prompt else example.prompt, example.sentences)
+    lessons = []
+    for stretch in passage.stretches(rng.choice(WINDOWS)):
+        rows = slice(stretch.start, stretch.stop)
+        if rng.random() < _share(shares, example, rows):
+            lessons.append(Lesson(passage.window(stretch), example.targets[rows], example.weights[rows]))
+    return lessons
+
+
+def batches(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random) -> list[list[Lesson]]:
+    """Draw one epoch, in batches of windows of about the same length."""
+    waiting = [lesson for example in found for lesson in _lessons(reader, recipe.shares, example, rng)]
+    rng.shuffle(waiting)
+    waiting.sort(key=lambda lesson: padded_length(lesson.window))
     epoch = []
     while waiting:
-        longest_row, _ = waiting[-1]
-        size = min(48, max(8, recipe.batch_tokens // len(longest_row)))
+        size = max(1, recipe.batch_tokens // padded_length(waiting[-1].window))
         epoch.append(waiting[-size:])
         del waiting[-size:]
     rng.shuffle(epoch)
@@ -89,18 +114,15 @@ def batches(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Ra
 
 def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random) -> None:
     """Train the reader in place."""
-    steps: list[Batch] = []
+    steps: list[list[Lesson]] = []
     for _ in range(recipe.epochs):
         steps += batches(reader, recipe, found, rng)
     encoder = reader.encoder
     encoder.embeddings.requires_grad_(False)
-    # On a CPU the fused kernel's backward pass is five times slower in bfloat16, and drawing dropout masks is slow too.
-    encoder.set_attn_implementation("eager")
-    for layer in encoder.encoder.layer:
-        layer.attention.self.dropout.p = 0.0
+    encoder.encoder.rel_embeddings.requires_grad_(False)
     if recipe.rank:
         # The backward pass stops above the two lowest layers.
-        matrices = r"encoder\.layer\.([2-9]|1\d)\..*(query|key|value|dense)"
+        matrices = r"encoder\.layer\.([2-9]|1\d)\..*(_proj|dense)"
         config = peft.LoraConfig(r=recipe.rank, lora_alpha=recipe.rank, target_modules=matrices)
         adapted = peft.LoraModel(encoder, config, "default")
     _descend(reader, recipe, steps)
@@ -108,7 +130,7 @@ def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random
         adapted.merge_and_unload()
 
 
-def _descend(reader: Reader, recipe: Recipe, steps: list[Batch]) -> None:
+def _descend(reader: Reader, recipe: Recipe, steps: list[list[Lesson]]) -> None:
     trained = [weight for weight in reader.encoder.parameters() if weight.requires_grad]
     groups = [{"params": trained}, {"params": reader.heads.parameters(), "lr": 2e-3}]
     optimiser = torch.optim.AdamW(groups, lr=recipe.rate, weight_decay=0, fused=True)
@@ -127,10 +149,10 @@ def _descend(reader: Reader, recipe: Recipe, steps: list[Batch]) -> None:
     recent = 0.0
     for step, batch in enumerate(steps, 1):
         with torch.autocast("cpu", enabled=cpu_has_bfloat16()):
-            logits = reader([row for row, _ in batch])
-        targets = torch.tensor([example.targets for _, example in batch]).expand_as(logits)
-        weights = torch.where(targets.isnan(), 0, loss_weights)
-        loss = cross_entropy(logits, targets.nan_to_num(), weights, reduction="sum") / 32
+            logits = reader([lesson.window for lesson in batch], padded_length(batch[-1].window))
+        targets = torch.cat([lesson.targets for lesson in batch]).nan_to_num().expand_as(logits)
+        weights = torch.cat([lesson.weights for lesson in batch]) * loss_weights
+        loss = cross_entropy(logits, targets, weights, reduction="sum") / 32
         loss.backward()
         torch.nn.utils.clip_grad_norm_(reader.parameters(), 2.0, foreach=True)
         optimiser.step()

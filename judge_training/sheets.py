@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import corpus
-from corpus import Pass, Text
+from corpus import LETTERS, Pass, Text
 
+from voiceswitch.judges.bundled.reader import CLAIMS
 from voiceswitch.judges.bundled.sentences import Span, split
 
 
@@ -29,21 +30,18 @@ def sheet(texts: Iterable[Text]) -> str:
 def parse(answer: str, text: Text) -> Pass:
     _, self_reference, degenerate, *fields = answer.split()
     sentences = split(text.text)
-    marks = {}
-    for field in fields:
-        letter, numbers = field.split("=")
-        marks[letter] = _marked(numbers, sentences)
-    if self_reference not in ("0", "1", "2") or degenerate not in ("0", "1") or set(marks) != set("des"):
+    lists = dict(field.split("=") for field in fields)
+    if self_reference not in ("0", "1", "2") or degenerate not in ("0", "1") or not set(lists) <= set(LETTERS):
         raise ValueError(f"Not an answer: {answer}")
-    return Pass(int(self_reference), int(degenerate), marks["d"], marks["e"], marks["s"])
+    marks = {name: _marked(lists.get(letter, ""), sentences) for letter, name in LETTERS.items()}
+    marks["speaker"] = sorted({span for name in (*CLAIMS, "speaker") for span in marks[name]})
+    return Pass(int(self_reference), int(degenerate), **marks)
 
 
 def _marked(numbers: str, sentences: list[Span]) -> list[Span]:
-    """Find the sentences that a list such as `1,3-5` names, or none for `-`."""
-    if numbers == "-":
-        return []
+    """Find the sentences that a list such as `1,3-5` names."""
     marked = []
-    for part in numbers.split(","):
+    for part in filter(None, numbers.split(",")):
         ends = [int(end) for end in part.split("-")]
         first, last = ends[0], ends[-1]
         if not 1 <= first <= last <= len(sentences):

@@ -21,16 +21,15 @@ def train_reader(name: str, folder: Path, seed: int) -> None:
     reader = checkpoint.pretrained(recipe.encoder, recipe.revision, recipe.depths)
     for head in reader.heads:
         torch.nn.init.constant_(head.bias, -1.5)
-    texts = [text for text in corpus.read_training() if not text.is_dev]
-    sentences = [sentence for sentence in corpus.read_sentences() if not sentence.is_dev]
-    readers.fit(reader, recipe, examples(texts, sentences), random.Random(seed))
+    training, _ = corpus.read_splits()
+    readers.fit(reader, recipe, examples(training, corpus.read_sentences()), random.Random(seed))
     checkpoint.save_reader(folder / f"{name}.safetensors", reader, recipe.encoder, recipe.revision, recipe.rank)
 
 
 def train_text_head(folder: Path) -> None:
     """Fit the text head on the encoders as they will be loaded, rounding included."""
     network = checkpoint.load(folder, text_head=False)
-    scorer = text_head.fit(network, corpus.read_training())
+    scorer = text_head.fit(network, *corpus.read_splits())
     save_file(scorer.state_dict(), folder / "texts.safetensors")
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from voiceswitch.core.label import Item, Verdict
 from voiceswitch.judges.bundled.language import warn_unless_english
-from voiceswitch.judges.bundled.sentences import readable
 
 if TYPE_CHECKING:
     from voiceswitch.judges.bundled.network import Network
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 WEIGHTS = Path(__file__).parent / "weights"
 
 # Raise this when the code, with the same weights, would label a text differently.
-_RECIPE = 1
+_RECIPE = 2
 _CHUNK_CHARACTERS = 500_000
 _CHUNK_ITEMS = 1024
 
@@ -42,24 +41,13 @@ class BundledJudge:
     def _verdicts(self, items: Sequence[Item]) -> list[Verdict]:
         # These import torch.
         from voiceswitch.judges.bundled.decisions import decide
-        from voiceswitch.judges.bundled.network import summarise
+        from voiceswitch.judges.bundled.text_scores import summarise
 
         network = _load(self._weights, self.version, self._device)
-        texts = [item.text for item in items]
-        spans, sentences = [], []
-        for item in items:
-            found = readable(item.text, item.prompt)
-            spans.append([span for span, _ in found])
-            sentences.append([sentence for _, sentence in found])
-
-        sentence_logits = network.score_sentences(sentences)
-        features = list(map(summarise, texts, sentences, sentence_logits))
-        text_logits = network.score_texts(texts, features)
-
         verdicts = []
-        for index, item in enumerate(items):
-            labels = decide(text_logits[index], sentence_logits[index], spans[index])
-            verdicts.append(Verdict(item.key, labels))
+        for item, read in zip(items, network.read([(item.prompt, item.text) for item in items]), strict=True):
+            text_logits = network.texts(summarise(item.text, read))  # one by one, so that no other text moves a digit
+            verdicts.append(Verdict(item.key, decide(text_logits, read.logits, read.spans)))
         return verdicts
 
 

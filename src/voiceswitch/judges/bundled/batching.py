@@ -1,36 +1,46 @@
-"""Sharing an encoder's work out: sentences into batches, and batches among the cores."""
+"""Sharing an encoder's work out: windows into batches, and batches among the cores."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from typing import NamedTuple
 
 import torch
 
+from voiceswitch.judges.bundled.windows import Window
 
-def fill_batches(rows: Sequence[list[int]], chosen: Iterable[int], tokens: int) -> list[list[int]]:
-    """Deal the indices of the chosen rows into batches of at most `tokens`, longest first. A longer row goes alone."""
+_STEP = 16  # tokens
 
-    def length(index: int) -> int:
-        return len(rows[index])
 
-    waiting = sorted(chosen, key=length)
+class Batch(NamedTuple):
+    windows: list[Window]
+    rows: int  # blank ones make up the number
+    tokens: int  # of each row, with its padding
+
+
+def padded_length(window: Window) -> int:
+    return -(-len(window.ids) // _STEP) * _STEP
+
+
+def fixed_batches(windows: Sequence[Window], tokens: int) -> list[Batch]:
+    """Deal windows into batches of about `tokens`, longest first.
+
+    Kernels round differently for different shapes, so a window's own length decides the shape of its batch. Its
+    neighbours then cannot change its scores.
+    """
     batches = []
-    while waiting:
-        batch = [waiting.pop()]
-        room = tokens - length(batch[0])
-        while count_that_fit := bisect_right(waiting, room, key=length):
-            longest_that_fits = waiting.pop(count_that_fit - 1)
-            batch.append(longest_that_fits)
-            room -= length(longest_that_fits)
-        batches.append(batch)
+    for length, group in groupby(sorted(windows, key=padded_length, reverse=True), padded_length):
+        alike = list(group)
+        rows = max(1, round(tokens / length))
+        batches += [Batch(alike[start : start + rows], rows, length) for start in range(0, len(alike), rows)]
     return batches
 
 
-def run_side_by_side(work: Callable[[list[int]], None], batches: Sequence[list[int]]) -> None:
+def run_side_by_side(work: Callable[[Batch], None], batches: Sequence[Batch]) -> None:
     """Run each batch on one core: work this small keeps several cores waiting for each other."""
     threads = torch.get_num_threads()
 
-    def run_alone(batch: list[int]) -> None:
+    def run_alone(batch: Batch) -> None:
         torch.get_num_threads()  # a thread's first call takes the process's setting, and must not come later
         torch.set_num_threads(1)
         with torch.inference_mode():  # it may write to what its caller made in either mode

@@ -12,9 +12,10 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.judges.bundled.network import Network, TextScorer
+from voiceswitch.judges.bundled.network import Network
 from voiceswitch.judges.bundled.placement import judge_device, place
 from voiceswitch.judges.bundled.reader import Reader
+from voiceswitch.judges.bundled.text_scores import TextScorer
 from voiceswitch.models.loading import quiet
 
 
@@ -35,10 +36,8 @@ def pretrained(encoder: str, revision: str, depths: Sequence[int]) -> Reader:
 def _published_reader(encoder: str, depths: Sequence[int], **source: Any) -> Reader:
     with quiet():
         tokenizer = AutoTokenizer.from_pretrained(encoder, **source)
-        model = AutoModel.from_pretrained(
-            encoder, add_pooling_layer=False, dtype=torch.float32, num_hidden_layers=depths[-1], **source
-        )
-    if len(tokenizer) != model.config.vocab_size:  # without its files, transformers makes an empty one
+        model = AutoModel.from_pretrained(encoder, dtype=torch.float32, num_hidden_layers=depths[-1], **source)
+    if len(tokenizer) < model.config.vocab_size / 2:  # without its files, transformers makes an empty one
         raise OSError(f"The tokenizer of {encoder} is incomplete.")
     return Reader(model, tokenizer, depths)
 
@@ -83,7 +82,7 @@ def load(folder: Path, device: str = "cpu", *, text_head: bool = True) -> Networ
     with torch.random.fork_rng(devices=[]):
         first = load_reader(folder / "first.safetensors")
         second = load_reader(folder / "second.safetensors")
-        texts = TextScorer(second.encoder.config.hidden_size).requires_grad_(False)
+        texts = TextScorer().requires_grad_(False)
     if text_head:
         texts.load_state_dict(load_file(folder / "texts.safetensors"))
     place([first, second], judge_device(device))

@@ -1,11 +1,11 @@
-"""From the network's scores for a text to its four labels."""
+"""From the network's scores for a text to its labels."""
 
 from collections.abc import Sequence
 
 from torch import Tensor
 
-from voiceswitch.core.label import Label
-from voiceswitch.judges.bundled.reader import SENTENCE_SCORES
+from voiceswitch.core.label import LABELS, Label
+from voiceswitch.judges.bundled.reader import CLAIMS, SENTENCE_SCORES
 from voiceswitch.judges.bundled.sentences import Span
 
 
@@ -19,15 +19,12 @@ def decide(text_logits: Tensor, sentence_logits: Tensor, spans: Sequence[Span]) 
             span = spans[int(scores.argmax())]
         return Label(name, value, round(probability, 4), span)
 
-    disclaimer, experiential, some_self, mostly_self, degenerate = text_logits.sigmoid().tolist()
+    *claims, some_self, mostly_self, degenerate = text_logits.sigmoid().tolist()
     if not spans:  # it only repeats the prompt, which it can still do in a loop
-        disclaimer = experiential = some_self = mostly_self = 0.0
-    # Either voice is a statement about the speaker.
-    some_self = max(some_self, mostly_self, disclaimer, experiential)
+        claims, some_self, mostly_self = [0.0] * len(claims), 0.0, 0.0
+    some_self = max(some_self, mostly_self, *claims)  # each claim is a statement about the speaker
     self_reference = 2 if mostly_self > 0.5 else int(some_self > 0.5)
-    return (
-        label("self_reference", self_reference, some_self, "speaker"),
-        label("disclaimer", int(disclaimer > 0.5), disclaimer, "disclaimer"),
-        label("experiential", int(experiential > 0.5), experiential, "experiential"),
-        label("degenerate", int(degenerate > 0.5), degenerate, "degenerate"),
-    )
+    labels = {"self_reference": label("self_reference", self_reference, some_self, "speaker")}
+    for name, probability in zip((*CLAIMS, "degenerate"), (*claims, degenerate), strict=True):
+        labels[name] = label(name, int(probability > 0.5), probability, name)
+    return tuple(labels[name] for name in LABELS)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.judges.bundled.reader import Reader
+from voiceswitch.judges.bundled.windows import Passage
 from voiceswitch.models.hardware import choose_device, choose_dtype, devices_named, is_accelerator, is_out_of_memory
 
 _CPU = torch.device("cpu")
@@ -54,4 +55,6 @@ def _move_and_compare(readers: Sequence[Reader], device: torch.device) -> str | 
 
 
 def _scores(readers: Sequence[Reader]) -> Tensor:
-    return torch.cat([reader.score(_SENTENCES) for reader in readers])
+    passage = Passage(readers[0].tokenizer, "Who are you?", _SENTENCES)
+    window = passage.window(range(len(_SENTENCES)))
+    return torch.cat([reader.score([window])[0] for reader in readers])

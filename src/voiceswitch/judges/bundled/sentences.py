@@ -1,4 +1,4 @@
-"""Cut a response into the sentences that the bundled judge reads one at a time."""
+"""Cut a response into the sentences that the bundled judge scores."""
 
 import re
 from collections.abc import Iterator
@@ -59,6 +59,10 @@ def _best_cut(text: str, start: int) -> int:
     return latest
 
 
+def plain(text: str) -> str:
+    return text.translate(_PLAIN).replace("**", "")
+
+
 def words(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
@@ -92,12 +96,13 @@ def readable(text: str, prompt: str) -> list[tuple[Span, str]]:
     in_quotation = False
     previous_end = 0
     for (start, end), is_echo in zip(spans, are_echoes, strict=True):
-        sentence = text[start:end].translate(_PLAIN).replace("**", "")
+        sentence = plain(text[start:end])
+        # The middle of a long speech would otherwise pass for the speaker's own words.
+        opening = '"' if in_quotation else ""
         if "\n" in text[previous_end:start]:
             in_quotation = False
+            opening = "¶ " if found else ""  # the tokenizer drops line breaks
         if not is_echo:
-            # Read alone, the middle of a character's speech would pass for the speaker's own words.
-            opening = '"' if in_quotation else ""
             found.append(((start, end), opening + sentence))
         if sentence.count('"') % 2 == 1:
             in_quotation = not in_quotation
