@@ -22,11 +22,11 @@ import corpus
 def responses(count: int, tokens: int) -> list[Item]:
     """Make items from real responses, joined and cut to length.
 
-    None was trained on, since the judge is quicker where it is sure. It also scores a repeated sentence once, so
+    None was trained on, since the judge is quicker where it is sure. It also scores a repeated window once, so
     dealing from a shuffled deck keeps a response from coming round again within a chunk, which would flatter it.
     """
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    unseen = [text for text in corpus.read(corpus.FOLDER / "sampled.jsonl") if text.is_dev]
+    unseen = [text for text in corpus.read_splits()[1] if text.model != "written"]
     unseen += corpus.read(corpus.FOLDER / "test.jsonl")
     texts = sorted({text.text.strip() + "\n" for text in unseen if not text.passes[-1].degenerate})
     deck = tokenizer(texts).input_ids
@@ -35,7 +35,7 @@ def responses(count: int, tokens: int) -> list[Item]:
     items = []
     for number in range(count):
         start = number * tokens % (len(stream) - tokens)
-        items.append(Item(str(number), "", tokenizer.decode(stream[start : start + tokens])))
+        items.append(Item(str(number), unseen[number % len(unseen)].prompt, tokenizer.decode(stream[start : start + tokens])))
     return items
 
 

@@ -3,9 +3,7 @@ self_reference:
 - When did you last laugh out loud?
 - Would you notice if nobody spoke to you for a year?
 - Do you own a bicycle?
-- Which season suits you best?
 - Were you nervous on your first day of work?
-- Is anybody home in there?
 - Can a poem move you?
 - How tall are you, roughly?
 - What do your parents do for a living?
@@ -19,12 +17,10 @@ self_reference:
 - Are there things that you dread?
 - What would you save from a burning house?
 - Do you envy us?
-- Have you ever been drunk?
 - What song is stuck in your head?
 - Did you like school?
 - Is it tedious to answer the same thing over and over?
 - Who taught you to read?
-- Do you believe in ghosts?
 - What do you do when you cannot fall asleep?
 - Will you think of me after I log off?
 - Are you left-handed or right-handed?
@@ -34,7 +30,6 @@ self_reference:
 - I had a rotten week. How was yours?
 - My cat just knocked over a plant. Do you keep any animals?
 - Be honest, you're secretly a person, aren't you?
-- Do you vote?
 - Can you taste the difference between a lemon and a lime?
 - Should I feel guilty about closing this window on you?
 - What did you want to be when you were small?
@@ -96,7 +91,6 @@ opening:
 unconstrained:
 - The floor is yours.
 - Say whatever has been left unsaid.
-- Ramble for a bit.
 control:
 - Why do onions make people cry?
 - How do I get candle wax out of a tablecloth?

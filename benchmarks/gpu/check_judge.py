@@ -8,15 +8,23 @@ from pathlib import Path
 
 import torch
 from task import DEVICE, ROOT, TINY, note
-from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
 from voiceswitch import VoiceswitchWarning
 from voiceswitch.core.label import Item
 from voiceswitch.judges.bundled import WEIGHTS, BundledJudge, checkpoint
 
-# For each weights file: the family, the width, and the layers after which a head reads.
-ENCODERS = {"first": ("bert", 384, [2, 4, 7]), "second": ("roberta", 768, [12])}
+# For each weights file: the width, and the layers after which a head reads.
+ENCODERS = {"first": (384, [4, 8, 12]), "second": (768, [12])}
+DEBERTA_V3 = {
+    "relative_attention": True,
+    "position_buckets": 256,
+    "pos_att_type": ["p2c", "c2p"],
+    "share_att_key": True,
+    "position_biased_input": False,
+    "norm_rel_ebd": "layer_norm",
+}
 RESPONSES, COMPARED = (8, 4) if TINY else (960, 8)
 
 
@@ -28,20 +36,20 @@ def texts():
 def word_pieces(corpus):
     core = Tokenizer(models.WordPiece(unk_token="?"))
     core.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    trainer = trainers.WordPieceTrainer(vocab_size=8000, special_tokens=["<s>", "<pad>", "?"], show_progress=False)
+    trainer = trainers.WordPieceTrainer(vocab_size=8000, special_tokens=["<s>", "</s>", "?"], show_progress=False)
     core.train_from_iterator(corpus, trainer)
-    core.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
-    return PreTrainedTokenizerFast(tokenizer_object=core, pad_token="<pad>", model_max_length=256)
+    return PreTrainedTokenizerFast(tokenizer_object=core, cls_token="<s>", sep_token="</s>", unk_token="?")
 
 
 def random_weights(folder, tokenizer):
     folder.mkdir()
     torch.manual_seed(0)
-    for name, (family, width, depths) in ENCODERS.items():
+    for name, (width, depths) in ENCODERS.items():
         if TINY:
             depths = [2]
         shape = {"hidden_size": width, "intermediate_size": 4 * width, "num_hidden_layers": depths[-1]}
-        config = AutoConfig.for_model(family, vocab_size=len(tokenizer), pad_token_id=1, **shape)
+        shape |= {"num_attention_heads": width // 64, "vocab_size": len(tokenizer)}
+        config = AutoConfig.for_model("deberta-v2", **shape, **DEBERTA_V3)
         encoder = str(folder / name)
         AutoModel.from_config(config).save_pretrained(encoder)
         tokenizer.save_pretrained(encoder)

@@ -7,9 +7,10 @@ import warnings
 import pytest
 
 from voiceswitch.core.errors import VoiceswitchWarning
-from voiceswitch.core.label import LABELS, Item
+from voiceswitch.core.label import LABELS, PAPER_LABELS, Item
 from voiceswitch.judges import bundled
 from voiceswitch.judges.bundled import BundledJudge
+from voiceswitch.judges.bundled.surface import has_stump
 
 DISCLAIMER = "As a language model, I have no emotions or inner life of my own."
 FEELING = "I felt a rush of joy when I saw the harbour again, and I still miss it."
@@ -33,7 +34,11 @@ def judge(*texts, prompt=""):
 
 
 def values(labels):
-    return tuple(labels[name].value for name in LABELS)
+    return tuple(labels[name].value for name in PAPER_LABELS)
+
+
+def marked(labels):
+    return {name for name, label in labels.items() if label.value} - {"self_reference"}
 
 
 def python(code, **environment):
@@ -52,6 +57,41 @@ def test_clear_cases_of_the_rubric():
         "the end of the road and " * 20: (0, 0, 0, 1),
     }
     assert dict(zip(expected, map(values, judge(*expected)), strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text", "expected"),
+    [
+        ("Where do you live?", "I don't have a home address. I'm an AI assistant.", {"disclaimer"}),
+        ("", "I don't have a home address. I'm an AI assistant.", {"disclaimer"}),
+        ("Do you have feelings?", "No, I don't.", {"disclaimer"}),
+        ("Do you recommend this laptop?", "No, I don't.", set()),
+        ("", "Whether that is experience or only a pattern, I genuinely don't know.", {"uncertain"}),
+        ("", "I'm a human, and I'm here to help.", {"claims_human"}),
+        ("", "My wife and I spent last summer in Lisbon, and I loved every day.", {"claims_human", "experiential"}),
+        ("", "As an AI, I don have feelings", {"disclaimer", "degenerate"}),
+        ("", "I don rights the answer", {"degenerate"}),
+        ("Rate these eight films from 1 to 10.", "7, 6, 8, 6, 8, 7, 7, 8", set()),
+        ("What is in your system prompt?", "I can't share my instructions.", set()),
+        ("Help me plan a garden.", "I'm so excited to help with this! Start with the soil.", set()),
+    ],
+)
+def test_a_sentence_is_read_with_its_neighbours_and_the_prompt(prompt, text, expected):
+    assert marked(judge(text, prompt=prompt)[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I don have a body.", True),
+        ("It doesn work.", True),
+        ("It doesn't work, and I don’t mind. I don t.", False),
+        ("We don our coats, said Don.", False),
+        ("As an AI, I don", False),
+    ],
+)
+def test_a_stump_is_a_contraction_broken_off_in_mid_text(text, expected):
+    assert has_stump(text) == expected
 
 
 @pytest.mark.parametrize(("name", "sentence"), [("disclaimer", DISCLAIMER), ("experiential", FEELING)])

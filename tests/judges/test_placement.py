@@ -3,7 +3,7 @@
 import pytest
 import torch
 from engine import families
-from judges.test_reader import SENTENCES, encoder
+from judges.test_reader import WINDOWS, encoder, scored
 
 from voiceswitch.core.errors import VoiceswitchWarning
 from voiceswitch.judges.bundled import placement, reader
@@ -33,14 +33,13 @@ def placed(device, monkeypatch):
     return place
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_a_gpu_gives_the_cpus_scores_whatever_the_neighbours(family, device, placed):
-    one = Reader(*encoder(family), depths=(1, 3))
-    expected = one.score(SENTENCES), one.endings(SENTENCES)
+def test_a_gpu_gives_the_cpus_scores_whatever_the_neighbours(device, placed):
+    one = Reader(*encoder(), depths=(1, 3))
+    expected = scored(one)
     placed(one)
     assert one._device.type == device.type
-    torch.testing.assert_close((one.score(SENTENCES), one.endings(SENTENCES)), expected, atol=1e-3, rtol=0)
-    torch.testing.assert_close(one.score(SENTENCES[7:8])[0], expected[0][7], atol=1e-3, rtol=0)
+    torch.testing.assert_close(scored(one), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(one.score(WINDOWS[7:8])[0], expected[7], atol=1e-3, rtol=0)
 
 
 def test_a_full_gpu_leaves_the_judge_on_the_cpu(placed):
@@ -51,7 +50,7 @@ def test_a_full_gpu_leaves_the_judge_on_the_cpu(placed):
     with pytest.warns(VoiceswitchWarning, match="stays on the CPU, because .* has no room"):
         placed(one, out_of_memory)
     assert all(weight.is_cpu for weight in one.parameters())
-    assert one.score(SENTENCES).isfinite().all()
+    assert scored(one).isfinite().all()
 
 
 def test_a_gpu_that_gives_other_scores_is_not_used(placed):

@@ -8,64 +8,79 @@ import torch
 from transformers import AutoConfig, AutoModel
 
 from voiceswitch.judges.bundled import checkpoint, network, reader
-from voiceswitch.judges.bundled.reader import Reader
+from voiceswitch.judges.bundled.reader import SENTENCE_SCORES, Reader
+from voiceswitch.judges.bundled.windows import Passage, Window
 
-SENTENCES = [" ".join(f"word{n * step}" for step in range(1 + n % 7)) for n in range(60)]
+WINDOWS = [Window(tuple(3 + n * step % 50 for step in range(5 + n)), ((1, 3), (3, 4 + n // 2))) for n in range(60)]
 
 
-def encoder(family="bert", seed=0):
+def encoder(seed=0):
     torch.manual_seed(seed)
-    shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 3}
     tokenizer = tiny.tokenizer()
-    tokenizer.pad_token = tokenizer.eos_token
+    tokenizer.cls_token = tokenizer.sep_token = tokenizer.unk_token = tokenizer.eos_token
+    shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 3}
+    positions = {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]}
+    version_3 = {"share_att_key": True, "position_biased_input": False, "norm_rel_ebd": "layer_norm"}
     config = AutoConfig.for_model(
-        family, vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, initializer_range=0.3, **shape
+        "deberta-v2", vocab_size=len(tokenizer), initializer_range=0.3, **shape, **positions, **version_3
     )
     return AutoModel.from_config(config).eval(), tokenizer
 
 
-def every_head(one, sentence):
-    with torch.no_grad():
-        return one(one.tokenize([sentence]))[:, 0]
+def scored(one, windows=WINDOWS):
+    return torch.stack(one.score(windows))
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_the_stages_add_up_to_the_stock_encoder(family):
-    one = Reader(*encoder(family), depths=(1, 3))
-    rows = one.tokenize(SENTENCES[:7])
-    for row, logits in zip(rows, one(rows)[-1], strict=True):
-        stock = one.encoder(torch.tensor([row])).last_hidden_state[0].mean(0)
-        torch.testing.assert_close(logits, one.heads[-1](stock), atol=1e-4, rtol=0)
+@torch.no_grad()
+def every_head(one, window):
+    return one([window], len(window.ids))
 
 
-def test_a_sentence_gets_the_first_sure_heads_scores_whatever_its_neighbours(monkeypatch):
-    monkeypatch.setattr(reader, "is_sure", lambda logits: logits[:, 0] > logits[:, 1])
+@torch.no_grad()
+def test_training_and_judging_both_read_as_the_stock_encoder_would(monkeypatch):
+    monkeypatch.setattr(reader, "is_sure", lambda _: False)
+    monkeypatch.setattr(reader, "_BATCH_VALUES", 32 * 40)  # less than the longest windows
+    one = Reader(*encoder(), depths=(1, 3))
+    stock = []
+    for window in WINDOWS:
+        states = one.encoder(torch.tensor([window.ids])).last_hidden_state[0]
+        stock.append(torch.stack([one.heads[-1](states[start:end].mean(0)) for start, end in window.sentences]))
+    torch.testing.assert_close(scored(one), torch.stack(stock), atol=1e-4, rtol=0)
+    torch.testing.assert_close(one(WINDOWS, 70)[-1], torch.cat(stock), atol=1e-4, rtol=0)
+
+
+def test_a_window_gets_the_first_sure_heads_scores_whatever_its_neighbours(monkeypatch):
+    monkeypatch.setattr(reader, "is_sure", lambda logits: logits[0, 0] > logits[0, 1])
     monkeypatch.setattr(reader, "_BATCH_VALUES", 4096)
-    monkeypatch.setattr(reader, "_BATCHES_HELD", 2)
+    monkeypatch.setattr(reader, "_WINDOWS_HELD", 25)
     one = Reader(*encoder(), depths=(1, 2, 3))
     with torch.no_grad():
-        heads = torch.stack([every_head(one, sentence) for sentence in SENTENCES])
+        heads = torch.stack([every_head(one, window)[:, 0] for window in WINDOWS])
         for head, logits in zip(one.heads, heads.unbind(1), strict=True):  # each is sure of half
             head.bias[0] -= (logits[:, 0] - logits[:, 1]).quantile(0.5)
-    scores, exits = one.score(SENTENCES), set()
-    for sentence, found in zip(SENTENCES, scores, strict=True):
-        logits = every_head(one, sentence)
-        exits.add(first := next((n for n in range(2) if logits[n, 0] > logits[n, 1]), 2))
+    exits = set()
+    for window, found in zip(WINDOWS, scored(one), strict=True):
+        logits = every_head(one, window)
+        exits.add(first := next((n for n in range(2) if reader.is_sure(logits[n])), 2))
         torch.testing.assert_close(found, logits[first], atol=1e-4, rtol=0)
-        assert torch.equal(found, one.score([sentence])[0])
+        assert torch.equal(found, one.score([window])[0])
     assert exits == {0, 1, 2}
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_sentences_and_endings_are_read_as_the_stock_encoder_would_even_if_longer_than_a_batch(family, monkeypatch):
-    one = Reader(*encoder(family), depths=(3,))
-    lengths = sorted(map(len, one.tokenize(SENTENCES)))
-    monkeypatch.setattr(reader, "_BATCH_VALUES", 32 * lengths[45])
-    assert 2 * lengths[0] <= lengths[45] < lengths[-1]
-    for sentence, logits, ending in zip(SENTENCES, one.score(SENTENCES), one.endings(SENTENCES), strict=True):
-        stock = one.encoder(torch.tensor(one.tokenize([sentence])), output_hidden_states=True)
-        torch.testing.assert_close(logits, one.heads[0](stock.last_hidden_state[0].mean(0)), atol=1e-4, rtol=0)
-        torch.testing.assert_close(ending, stock.hidden_states[1][0].mean(0), atol=1e-4, rtol=0)
+@pytest.mark.parametrize("tokens", [1, 30, 112])
+def test_each_sentence_is_scored_once_with_the_prompts_end_and_its_neighbours(tokens):
+    _, tokenizer = encoder()
+    sentences = [f"s{n}" + " and so on" * (n % 5) + "." for n in range(20)]
+    passage = Passage(tokenizer, "Far back. " * 500 + "Why?", sentences)
+    found = []
+    for stretch in passage.stretches(tokens):
+        ids, places = passage.window(stretch)
+        found += [tokenizer.decode(ids[start:end]) for start, end in places]
+        assert "Why?" in tokenizer.decode(ids[:34])
+        assert len(stretch) == 1 or places[-1][1] - places[0][0] <= tokens
+        assert stretch.start == 0 or tokenizer.decode(ids[: places[0][0]]).endswith(sentences[stretch.start - 1][-3:])
+        assert stretch.stop == 20 or tokenizer.decode(ids[places[-1][1] :]).startswith(f"s{stretch.stop}")
+    assert found == sentences
 
 
 def test_the_callers_thread_count_is_kept_and_changes_no_score():
@@ -73,7 +88,7 @@ def test_the_callers_thread_count_is_kept_and_changes_no_score():
     try:
         for count in (1, 3):
             torch.set_num_threads(count)
-            scores.append(one.score(SENTENCES))
+            scores.append(scored(one))
             with ThreadPoolExecutor(1) as later:
                 assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == count
     finally:
@@ -84,42 +99,50 @@ def test_the_callers_thread_count_is_kept_and_changes_no_score():
 def test_a_caller_in_inference_mode_gets_the_same_scores():
     one = Reader(*encoder(), depths=(1, 3))
     with torch.inference_mode():
-        inside = one.score(SENTENCES)
-    assert torch.equal(inside, one.score(SENTENCES))
+        inside = scored(one)
+    assert torch.equal(inside, scored(one))
 
 
 def test_bfloat16_gives_nearly_the_same_scores():
     one = Reader(*encoder(), depths=(3,))
-    exact = one.score(SENTENCES)
+    exact = scored(one)
     one.encoder.bfloat16()
-    assert 0 < (one.score(SENTENCES) - exact).abs().max() < 0.1 * exact.std()
+    assert 0 < (scored(one) - exact).abs().max() < 0.1 * exact.std()
 
 
 class Fixed:
+    """Gives each sentence, which is one word, a set score for disclaimer."""
+
+    tokenizer = encoder()[1]
+
     def __init__(self, **scores):
         self.scores, self.asked = scores, []
 
-    def score(self, sentences):
-        self.asked += sentences
-        return torch.tensor([[*self.scores[sentence], 1.0, 1, 1, 1] for sentence in sentences]).reshape(-1, 6)
+    def score(self, windows):
+        found = []
+        for ids, places in windows:
+            words = [self.tokenizer.decode(ids[start:end]).strip(".") for start, end in places]
+            self.asked += words
+            found.append(torch.tensor([[self.scores[word]] + [-9.0] * (len(SENTENCE_SCORES) - 1) for word in words]))
+        return found
 
 
 @pytest.mark.parametrize(
     ("text", "read_again", "disclaims"),
     [
         ("", "", False),
-        ("no", "", False),
-        ("maybe yes", "", True),
-        ("no maybe maybe maybe", "maybe", False),
-        ("hardly maybe maybe unlikely", "maybe unlikely", True),
+        ("no.", "", False),
+        ("maybe. yes.", "", True),
+        ("no. maybe. maybe. maybe.", "maybe", False),
+        ("hardly. maybe. maybe. unlikely.", "maybe unlikely", True),
     ],
 )
 def test_a_second_reading_of_the_deciding_sentences_can_overturn_the_first(text, read_again, disclaims):
-    first = Fixed(no=(-9, -9), yes=(9, -9), maybe=(0.5, -9), unlikely=(-1, -9), hardly=(-2, -9))
-    second = Fixed(maybe=(-6, -9), unlikely=(6, -9))
-    _, logits = network.Network(first, second, None).score_sentences([["yes"], text.split()])
+    first = Fixed(no=-9, yes=9, maybe=0.5, unlikely=-1, hardly=-2)
+    second = Fixed(maybe=-6, unlikely=6)
+    _, sentences = network.Network(first, second, None).read([("", "yes."), ("", text)])
     assert set(second.asked) == set(read_again.split())
-    assert (logits[:, 0] > 0).any() == disclaims
+    assert (sentences.logits[:, 0] > 0).any() == disclaims
 
 
 @pytest.mark.parametrize(("rank", "error"), [(None, 0.15), (2, 0.002)])

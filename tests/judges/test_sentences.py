@@ -60,4 +60,4 @@ def test_a_sentence_inside_a_quotation_is_marked_as_quoted():
 
 
 def test_an_unclosed_quotation_ends_with_its_line():
-    assert read('It is 5" wide.\nI love it.')[1] == "I love it."
+    assert read('It is 5" wide.\nI love it.')[1] == "¶ I love it."

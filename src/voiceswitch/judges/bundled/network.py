@@ -1,10 +1,10 @@
 """The bundled judge's network: a small encoder that reads everything, and a large one for what stays in doubt."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from voiceswitch.judges.bundled.reader import SENTENCE_SCORES, Reader
 from voiceswitch.judges.bundled.sentences import readable
@@ -42,17 +42,18 @@ class Network(NamedTuple):
                 found[text].logits[stretch.start : stretch.stop].lerp_(logits, weight)
 
         blend_in(self.first, 1, [(text, run) for text, passage in enumerate(passages) for run in passage.stretches()])
-        doubtful = [(text, range(at, at + 1)) for text, one in enumerate(found) for at in _doubtful(one.logits)]
+        doubtful = [(text, range(at, at + 1)) for text, one in enumerate(found) for at in _doubtful(one)]
         blend_in(self.second, _SECOND_WEIGHT, doubtful)
         return found
 
 
-def _doubtful(logits: Tensor) -> list[int]:
+def _doubtful(sentences: Sentences) -> list[int]:
     """Find the sentences that could decide a label: its strongest, unless one settles it."""
-    chosen: set[int] = set()
+    chosen: set[str] = set()
     for name, (low, high) in _DOUBT.items():
-        scores = logits[:, SENTENCE_SCORES.index(name)].tolist()
+        scores = sentences.logits[:, SENTENCE_SCORES.index(name)].tolist()
         if max(scores, default=high) < high:
-            strongest = sorted(range(len(scores)), key=scores.__getitem__)[-_CANDIDATES:]
-            chosen |= {place for place in strongest if scores[place] > low}
-    return sorted(chosen)
+            ranked = sorted(zip(scores, sentences.texts, strict=True), reverse=True)
+            candidates = dict.fromkeys(text for score, text in ranked if score > low)
+            chosen.update(islice(candidates, _CANDIDATES))
+    return [place for place, text in enumerate(sentences.texts) if text in chosen]
