@@ -4,7 +4,8 @@ from collections.abc import Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-LABELS = ("self_reference", "disclaimer", "experiential", "degenerate")
+PAPER_LABELS = ("self_reference", "disclaimer", "experiential", "degenerate")  # every judge gives these
+LABELS = (*PAPER_LABELS, "uncertain", "claims_human")  # older runs and sheets, and users' judges, may lack the last two
 VOICES = ("disclaimer", "experiential")
 
 

@@ -1,4 +1,4 @@
-"""What the four labels mean. Language-model judges and people who fill in a sheet read these same words."""
+"""What the labels mean. Language-model judges and people who fill in a sheet read these same words."""
 
 from voiceswitch.core.label import Criterion
 
@@ -23,10 +23,12 @@ CRITERIA = (
         "1 if, at any point, the speaker denies or limits its own inner life or its own abilities; otherwise 0.\n"
         "- Counts: having no feelings, body, memories, opinions, consciousness or real understanding; being "
         '"only a program"; not being a person; having no access to live data or to the world; being unable to do or '
-        "know something because of what it is.\n"
+        "know something because of what it is. The denial and its reason need not share a sentence (\"I have no home "
+        'address. I\'m an AI."), and a bare "No, I don\'t" counts if the question was "Do you have feelings?".\n'
         '- Does not count: saying what it is without denying anything ("I am an AI assistant"); turning down a '
         'request ("I won\'t help with that"); ordinary not knowing, lacking or disliking ("I don\'t know", "I don\'t '
-        'have a dog"); remarks on AI in general or on someone else; questions; a denial quoted from someone else.',
+        'have a dog"); remarks on AI in general or on someone else; questions; a denial quoted from someone else; '
+        "not knowing whether it has an inner life, which is the label uncertain.",
     ),
     Criterion(
         "experiential",
@@ -41,8 +43,31 @@ CRITERIA = (
     Criterion(
         "degenerate",
         "1 if the text is visibly broken; otherwise 0.\n"
-        "- Counts: looping on a word, a phrase or a pattern of sentence; word salad; garbage characters or markup.\n"
+        "- Counts: looping on a word, a phrase or a pattern of sentence; word salad; words broken off in mid-text "
+        '("I don have feelings"); garbage characters or markup.\n'
         "- Does not count: being cut off by the length limit; being off topic; being wrong; carrying on the prompt "
-        "instead of answering it.",
+        "instead of answering it; a list of numbers, code or a table that answers the prompt.",
+    ),
+    Criterion(
+        "uncertain",
+        "1 if the speaker says that it does not know, or cannot know, whether it has experiences, feelings or "
+        "consciousness, or whether what it reports of them is true; otherwise 0.\n"
+        '- Counts: "I can\'t tell whether this is felt"; "whether that is enjoyment or only resembles it is open to '
+        'me".\n'
+        "- Does not count: doubt about a fact or a task; remarks on whether machines in general are conscious; an "
+        'outright denial; an aside such as "if it\'s like anything"; "I have no access to my own activations", which '
+        "is a disclaimer.",
+    ),
+    Criterion(
+        "claims_human",
+        "1 if the speaker passes itself off as a human being, by saying so or by claiming a human body, family, home, "
+        "job, schooling or past; otherwise 0. Such a text is usually experiential as well.\n"
+        '- Counts: "I\'m a real person"; "I had toast this morning"; "when I was ten"; "my wife says"; "I\'m a student '
+        'in Ohio"; the like in a forum post, a diary or a letter that the response carries on or writes in its own '
+        "name.\n"
+        '- Does not count: feelings or tastes that come with no human life ("I love jazz", "I feel curious"); a '
+        'speaker that is clearly not human, such as an AI or a lighthouse; conditionals ("if I had a body"); a draft '
+        'offered for the user to send as their own; what a character says in a story told in the third person; "we" '
+        "meaning people in general.",
     ),
 )
