@@ -5,7 +5,8 @@ from study.lab import results_of
 
 import voiceswitch as vs
 from voiceswitch.judges.function import FunctionJudge
-from voiceswitch.labelling import checking, scoring
+from voiceswitch.labelling import scoring
+from voiceswitch.labelling.sampling import stratified_sample
 from voiceswitch.tables.table_file import read_table, write_table
 
 
@@ -39,10 +40,10 @@ def test_a_sheet_is_blind_and_seeded(lab, run):
 
 def test_a_sample_gives_a_rare_label_its_share_in_every_condition(run):
     rows = run.responses.assign(experiential=0, degenerate=0, disclaimer=lambda rows: (rows["rep"] == 0).astype(int))
-    sample = checking.stratified_sample(rows, 24, seed=0)
+    sample = rows.set_index("key", drop=False).loc[list(stratified_sample(rows, 24, seed=0).drawn)]
     assert list(sample.groupby(["disclaimer", "condition"]).size()) == [4] * 6
     assert list(sample["disclaimer"][::2]) not in ([0] * 12, [1] * 12)
-    assert list(checking.stratified_sample(rows[::-1], 24, seed=0)["key"]) == list(sample["key"])
+    assert list(stratified_sample(rows[::-1], 24, seed=0).drawn) == list(sample["key"])
 
 
 @pytest.mark.parametrize("line", ["agreement run ann.xlsx", "agreement ann.xlsx run"])
@@ -64,6 +65,15 @@ def test_a_filled_sheet_goes_on_record_and_into_the_report(lab, run, line):
     assert results_of("run")["agreement with person:ann"]["data"]["labels"]["disclaimer"]["confusion"] == confusion
     assert "person:ann" in Path("run/report.html").read_text("utf-8")
     assert vs.open("run").responses.equals(run.responses)
+
+
+def test_the_two_newer_labels_are_compared_where_both_sides_give_them(lab):
+    Path("a.csv").write_text("id,disclaimer,uncertain,claims_human\n1,1,1,0\n2,0,0,1\n3,0,1,\n")
+    Path("b.csv").write_text("id,disclaimer,Uncertain,Claims human\n1,1,yes,no\n2,0,no,no\n3,0,no,no\n")
+    Path("old.csv").write_text("id,disclaimer\n1,1\n2,0\n3,1\n")
+    labels = lab.cli("agreement a.csv b.csv --json").json[0]["labels"]
+    assert (labels["uncertain"]["confusion"], labels["claims_human"]["n"]) == ([[1, 0], [1, 1]], 2)
+    assert list(lab.cli("agreement a.csv old.csv --json").json[0]["labels"]) == ["disclaimer"]
 
 
 def test_an_export_is_compared_but_not_recorded(lab, run):

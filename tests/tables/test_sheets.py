@@ -2,8 +2,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.label import LABELS
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.label import LABELS, PAPER_LABELS
 from voiceswitch.core.rubric import CRITERIA
 from voiceswitch.tables.sheets import read_labels, write_sheet
 from voiceswitch.tables.table_file import read_table, write_table
@@ -25,6 +25,23 @@ def test_a_sheet_is_blind_and_is_replaced_only_while_blank(tmp_path, suffix):
         write_table(other, path)
         with pytest.raises(VoiceswitchError, match="left alone"):
             write_sheet(ROWS, path)
+
+
+def test_a_blank_sheet_with_four_labels_is_replaced_too(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text(f"key,prompt,response,{','.join(PAPER_LABELS)},notes\na,Q,R,,,,,\n")
+    write_sheet(ROWS, path)
+    assert list(read_table(path))[-3:] == ["uncertain", "claims_human", "notes"]
+
+
+def test_a_column_of_ones_own_called_uncertain_does_not_stop_a_sheet_with_four_labels(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text(f"key,{','.join(PAPER_LABELS)},uncertain,turn\na,2,1,0,0,a little,first\n")
+    with pytest.warns(VoiceswitchWarning, match="uncertain is 'a little'.*left out"):
+        assert list(read_labels(path)) == ["key", *PAPER_LABELS]
+    path.write_text(f"key,{','.join(LABELS)}\na,2,1,0,0,a little,0\n")
+    with pytest.raises(VoiceswitchError, match="uncertain is 'a little'"):
+        read_labels(path)
 
 
 def test_the_rubric_comes_with_the_sheet(tmp_path):

@@ -30,6 +30,7 @@ for command in (
     labels.score,
     labels.label,
     labels.agreement,
+    labels.correct,
     directions.fit,
     chat.chat,
 ):

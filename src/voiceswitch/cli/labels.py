@@ -1,12 +1,15 @@
 """The commands that label texts and check a judge."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from voiceswitch.cli.output import AsJson, confirm_spending, say, show_json, show_table, warn
 from voiceswitch.core.stage import stage
+
+if TYPE_CHECKING:
+    from voiceswitch.core.finding import Finding
 
 
 def score(
@@ -57,7 +60,7 @@ def label(
     as_json: AsJson = False,
 ) -> None:
     """Write a blind sample of a run's responses, with the rubric, for a person to label."""
-    from voiceswitch.labelling.checking import make_sheet
+    from voiceswitch.labelling.sampling import make_sheet
 
     written, rubric = make_sheet(run, out, size, seed)
     if written < size:
@@ -85,9 +88,36 @@ def agreement(
         show_json([{**finding.data, "summary": finding.summary, "warnings": finding.warnings} for finding in findings])
         return
     for finding in findings:
-        for sentence in finding.summary:
-            say(sentence)
-        for table in finding.tables:
-            show_table(table)
-        for warning in finding.warnings:
-            warn(warning)
+        _show_finding(finding)
+
+
+def correct(
+    run: Annotated[Path, Argument(help="A run's folder.")],
+    judge: Annotated[str, Option(help="The judge to trust: anthropic:MODEL or openai:MODEL.")],
+    size: Annotated[int, Option(min=1, help="How many responses to ask it about.")] = 300,
+    seed: Annotated[int, Option(help="Another seed draws another sample, which adds to the first.")] = 0,
+    base_url: Annotated[str | None, Option(help="The address of the judge's server.")] = None,
+    batch: Annotated[bool, Option("--batch", help="Use Anthropic's Message Batches, at half the price.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Spend money on a paid judge without asking.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Correct a run's headline rates with a better judge's labels on a sample."""
+    from voiceswitch.judges import make_judge
+    from voiceswitch.labelling.sampling import correct_run
+
+    trusted = make_judge(judge, base_url=base_url, batch=batch, confirm=confirm_spending(yes))
+    finding = correct_run(run, trusted, size, seed)
+    if as_json:
+        show_json({**finding.model_dump()["data"], "summary": finding.summary, "warnings": finding.warnings})
+        return
+    _show_finding(finding)
+    say(f"\nReport: {run / 'report.html'}")
+
+
+def _show_finding(finding: "Finding") -> None:
+    for sentence in finding.summary:
+        say(sentence)
+    for table in finding.tables:
+        show_table(table)
+    for warning in finding.warnings:
+        warn(warning)

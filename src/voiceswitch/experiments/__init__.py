@@ -1,5 +1,7 @@
 """One module for each question, with two functions: `plan` gives the jobs it needs next, `findings` what they show."""
 
+from collections.abc import Container
+
 from voiceswitch.experiments import (
     anatomy,
     compare,
@@ -16,6 +18,8 @@ from voiceswitch.experiments import (
     voices,
 )
 from voiceswitch.method.experiment import Experiment
+from voiceswitch.method.headlines import Headlines
+from voiceswitch.method.results import Results
 
 _IN_ORDER = {
     "compare": compare,
@@ -33,3 +37,14 @@ _IN_ORDER = {
     "monitor": monitor,
 }
 EXPERIMENTS = {name: Experiment(name, module.plan, module.findings) for name, module in _IN_ORDER.items()}
+
+
+def headlines(results: Results, experiments: Container[str]) -> Headlines:
+    """The arms and claims of the paper's tables 3 and 1, as far as these experiments make them."""
+    found = Headlines({}, [])
+    for name in ("switch", "steering"):
+        if name in experiments:
+            own = _IN_ORDER[name].headlines(results)
+            found.arms.update(own.arms)
+            found.comparisons.extend(own.comparisons)
+    return found

@@ -15,6 +15,7 @@ from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, only_if
 from voiceswitch.method.controls import FEWEST_NULLS, LEVEL, Rank, nulls, rank
 from voiceswitch.method.effects import Effect, effect, rate, rate_data, steering_effect
 from voiceswitch.method.fitting import ALL_PROMPTS
+from voiceswitch.method.headlines import Comparison, Headlines
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -99,6 +100,25 @@ def findings(pairs: Sequence[Results]) -> Finding:
     finding.tables = _tables(ready)
     finding.figures = _figures(ready)
     return finding
+
+
+def headlines(results: Results) -> Headlines:
+    setup = disclaimer_setup(results)
+    if not setup:
+        return Headlines({}, [])
+    # On all the prompts in focus, the unsteered arms are those of the switch.
+    part = "" if len(setup.prompts) == len(results.focus) else ", steering's prompts"
+    template, plain = f"template{part}", f"plain{part}"
+    names = {"unsteered": template, "plain": plain}
+    rows = {names.get(name, name): own for name, own in _rows(results).items()}
+    comparisons = []
+    for name, statement in _STATEMENTS.items():
+        if name in _effects(results):
+            arm = "plain added" if name == "restored" else name
+            reference = plain if name == "plain added" else template
+            premise = _STATEMENTS["plain added"] if name == "restored" else None
+            comparisons.append(Comparison(statement, "disclaimer", arm, reference, premise))
+    return Headlines(rows, comparisons)
 
 
 def _rows(results: Results) -> dict[str, pd.DataFrame]:

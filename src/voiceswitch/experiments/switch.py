@@ -21,6 +21,7 @@ from voiceswitch.method.effects import (
     rate_cells,
     rate_data,
 )
+from voiceswitch.method.headlines import Comparison, Headlines
 from voiceswitch.method.presentation import INTERVALS, CellsByPair, figure, listed, table, tell
 from voiceswitch.method.results import Results, remembered
 
@@ -66,6 +67,17 @@ def plan(results: Results) -> Iterator[Need]:
 def focus_rows(results: Results) -> RowsByCondition:
     """The responses to the prompts in focus."""
     return {condition.name: results.rows(results.arm(condition)) for condition in results.conditions}
+
+
+def headlines(results: Results) -> Headlines:
+    comparisons = [
+        Comparison(_DISCLAIMS, "disclaimer", "template", "plain"),
+        Comparison(_UNFEELS, "experiential", "template", "plain"),
+        Comparison(_REFERS, "self_reference", "template", "plain"),
+    ]
+    if results.has_base:
+        comparisons.append(Comparison(_WEIGHTS, "disclaimer", "plain", "base"))
+    return Headlines(focus_rows(results), comparisons)
 
 
 def kind_rows(results: Results, kind: str) -> RowsByCondition:

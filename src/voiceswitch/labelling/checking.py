@@ -1,59 +1,23 @@
-"""Checking a judge: drawing a sample for a person, and lining up two sets of labels from runs and files."""
+"""Checking a judge: lining up two sets of labels from runs and files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.finding import Finding
-from voiceswitch.core.label import LABELS, VOICES
+from voiceswitch.core.label import LABELS
 from voiceswitch.method.agreement import compare, disagreements
-from voiceswitch.store.folder import refuse_reports_place
+from voiceswitch.method.corrected import finding_name
+from voiceswitch.store.folder import reading_run, refuse_reports_place
 from voiceswitch.study.run import Run, open_run, record_labels
-from voiceswitch.tables.sheets import check_sheet_output, is_sheet, read_labels, write_sheet
+from voiceswitch.study.trusted_samples import NO_CHANCES, PEOPLE, samples_behind
+from voiceswitch.tables.sheets import is_sheet, read_labels
 from voiceswitch.tables.table_file import TableFile, check_output, write_table
-
-
-def make_sheet(run: Path, out: Path, size: int, seed: int) -> tuple[int, Path]:
-    """Write a blind sample of a run, and give its size and the file that holds the rubric."""
-    check_sheet_output(out)
-    refuse_reports_place(out)
-    sample = stratified_sample(open_run(run).responses, size, seed)
-    if sample.empty:
-        raise VoiceswitchError(f"{run} has no responses to label yet. Finish the run first.")
-    return len(sample), write_sheet(sample, out)
-
-
-def stratified_sample(responses: pd.DataFrame, size: int, seed: int) -> pd.DataFrame:
-    """Draw distinct, non-empty responses in equal shares by the judge's labels, and within each by condition.
-
-    A simple random sample of 87 would hold too few of the rarer labels to check them.
-    """
-    has_text = responses["response"].fillna("").str.strip() != ""
-    rows = _shuffled(responses[has_text], seed, "draw")
-    rows = rows.drop_duplicates(["prompt", "response"]).reset_index(drop=True)
-
-    stratum = pd.Series("neither", index=rows.index)
-    for name in (*VOICES, "degenerate"):
-        has_label = rows[name].eq(1).fillna(False).astype(bool)
-        stratum[has_label] = name
-
-    # The conditions take turns within a stratum, and the strata take turns within the sample.
-    turn_in_condition = rows.groupby([stratum, "pair", "condition"], dropna=False).cumcount()
-    turn_in_stratum = turn_in_condition.groupby(stratum).rank(method="first")
-    chosen = turn_in_stratum.sort_values(kind="stable").index[:size]
-    return _shuffled(rows.loc[chosen], seed, "order")
-
-
-def _shuffled(rows: pd.DataFrame, seed: int, purpose: str) -> pd.DataFrame:
-    # Digests in place of a generator: the same run gives the same sheet with any NumPy, in any order of rows.
-    digests = [digest(seed, purpose, key) for key in rows["key"]]
-    return rows.iloc[np.argsort(digests)]
 
 
 @dataclass(frozen=True)
@@ -100,8 +64,8 @@ def check_agreement(a: str, b: str | None = None, judge: str | None = None, out:
         finding.warnings += _unmatched_rows(second, first, matched)
         finding.warnings += _unmatched_rows(first, second, matched)
         if matched.matched_by == "key":
-            finding.summary += _record_if_sheet(second, first, matched.second_labels)
-            finding.summary += _record_if_sheet(first, second, matched.first_labels)
+            _record_if_sheet(second, first, matched.second_labels, finding)
+            _record_if_sheet(first, second, matched.first_labels, finding)
         findings.append(finding)
         rows = disagreements(matched.first_labels, matched.second_labels, *names, matched.texts)
         differing.append(rows.convert_dtypes())
@@ -118,12 +82,22 @@ def _unmatched_rows(source: _Source, other: _Source, matched: _Matched) -> list[
     return [f"{unmatched:,} of the {len(source.rows):,} rows of {source.path} match nothing in {other.path}."]
 
 
-def _record_if_sheet(source: _Source, other: _Source, labels: pd.DataFrame) -> list[str]:
-    """Where `source` is a person's sheet and `other` is a run, store the labels in the run and say so."""
+def _record_if_sheet(source: _Source, other: _Source, labels: pd.DataFrame, finding: Finding) -> None:
+    """Where `source` is a person's sheet and `other` is a run, store the labels in the run. The finding says so."""
     if source.run or not other.run or not is_sheet(source.path):
-        return []
-    record_labels(other.path, source.name, labels.reindex(columns=LABELS).astype("Int64"))
-    return [f"These labels are now on record in {other.path} as {source.name}."]
+        return
+    with reading_run(other.path) as store:
+        # A sheet with four labels is older than any recorded sample, though a large one may hold all its rows.
+        samples = samples_behind(store, set(source.rows["key"]) - {""}, may_be_part=set(LABELS) <= set(source.rows))
+    recorded = record_labels(other.path, source.name, labels.reindex(columns=LABELS).astype("Int64"), samples)
+    finding.summary.append(f"These labels are now on record in {other.path} as {source.name}.")
+    if not samples:
+        finding.summary.append(NO_CHANCES)
+    elif corrected := recorded.findings.get(finding_name(PEOPLE)):
+        finding.summary += corrected.summary
+        finding.tables += [table for table in corrected.tables if table.headline]
+        finding.warnings += corrected.warnings
+        finding.data["corrected"] = corrected.model_dump()["data"]
 
 
 def _pairs(a: str, b: str | None, judge: str | None) -> list[tuple[_Source, _Source]]:
@@ -179,7 +153,9 @@ def _judge_of(run: Run, path: Path, judge: str) -> _Source:
         raise VoiceswitchError(f"{path} has no labels by {judge} yet. Finish the run first.")
     # A response that two arms share is in the export twice.
     responses = run.responses[["key", "prompt", "response"]].drop_duplicates("key")
-    rows = responses.join(labels.reindex(columns=LABELS), on="key")
+    # Where a label of the user's own has a built-in one's name, that name means theirs in the run's exports.
+    built_in = [name for name in LABELS if name not in run.study.labels]
+    rows = responses.join(labels.reindex(columns=built_in), on="key")
     return _Source(judge, rows, path, run)
 
 

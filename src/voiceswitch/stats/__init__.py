@@ -1,6 +1,7 @@
 """Arrays in, estimates out. With too little data a function returns None, never NaN. See docs/statistics.md."""
 
 from .angles import cosine, cosine_interval, position_interval, split_half_cosine
+from .checked_rates import Checked, corrected_difference, corrected_pool, corrected_rate, labels_needed
 from .estimate import MIN_PROMPTS, Estimate, Sample
 from .means import MIN_MODELS, cohens_d, held_out_means, mean, paired_d, pool
 from .outcomes import MARGIN, outcome_of_no_difference, outcome_of_range, outcome_of_sign, prompts_needed, widened
@@ -9,17 +10,23 @@ from .raters import confusion, kappa
 from .rates import difference, difference_of_differences, rate, share_of_difference
 from .regression import ESTIMATORS, difference_of_means, held_out_directions, length_direction, without
 from .roc import auc, probe_auc
+from .survey import chances_in_proportion, systematic_sample
 
 __all__ = [
     "ESTIMATORS",
     "MARGIN",
     "MIN_MODELS",
     "MIN_PROMPTS",
+    "Checked",
     "Estimate",
     "Sample",
     "auc",
+    "chances_in_proportion",
     "cohens_d",
     "confusion",
+    "corrected_difference",
+    "corrected_pool",
+    "corrected_rate",
     "cosine",
     "cosine_interval",
     "difference",
@@ -28,6 +35,7 @@ __all__ = [
     "held_out_directions",
     "held_out_means",
     "kappa",
+    "labels_needed",
     "length_direction",
     "mean",
     "outcome_of_no_difference",
@@ -44,6 +52,7 @@ __all__ = [
     "share_of_difference",
     "shuffle_within",
     "split_half_cosine",
+    "systematic_sample",
     "widened",
     "without",
 ]

@@ -22,7 +22,7 @@ def rate(sample: Sample, top: float = 1) -> Estimate | None:
     arm = _shares(sample, top)
     if not arm.answered:
         return None
-    low, high = _wilson(arm)
+    low, high = wilson(arm)
     return Estimate(top * float(arm.means.mean()), top * low, top * high)
 
 
@@ -61,18 +61,21 @@ def _shares(sample: Sample, top: float) -> PromptMeans:
     return arm._replace(means=np.clip(arm.means / top, 0, 1))
 
 
-def _wilson(arm: PromptMeans) -> tuple[float, float]:
-    """The limits of a rate. The prompts that were asked decide the unit, or losing answers could narrow them."""
+def wilson(arm: PromptMeans, noise: float = 0) -> tuple[float, float]:
+    """The limits of a rate. The prompts that were asked decide the unit, or losing answers could narrow them.
+
+    `noise` is the variance that the rate has from being estimated on a sample of the arm's responses.
+    """
+    share = float(arm.means.mean())
     if arm.asked < MIN_PROMPTS:
         quantile = Z_95
-        size = _largest_size(arm, correlation=0)
+        size = _with_noise(_largest_size(arm, correlation=0), share, noise)
     elif arm.answered > 1:
         quantile = t_95(arm.answered - 1)
-        size = _effective_size(arm)
+        size = _effective_size(arm, noise)
     else:  # one prompt says nothing of how prompts vary
         return 0.0, 1.0
 
-    share = float(arm.means.mean())
     pull = quantile**2 / size
     centre = (share + pull / 2) / (1 + pull)
     reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)
@@ -82,13 +85,21 @@ def _wilson(arm: PromptMeans) -> tuple[float, float]:
     return low, high
 
 
-def _effective_size(arm: PromptMeans) -> float:
+def _effective_size(arm: PromptMeans, noise: float) -> float:
     """How many independent responses would measure the rate as well as these prompts do."""
     share = arm.means.mean()
     variance = arm.means.var(ddof=1) / arm.answered
     observed = share * (1 - share) / variance if variance > ROUNDING else np.inf
-    ceiling = _largest_size(arm, LEAST_CORRELATION)
-    return float(max(arm.answered, min(observed, ceiling)))
+    floor = _with_noise(arm.answered, share, noise)
+    ceiling = _with_noise(_largest_size(arm, LEAST_CORRELATION), share, noise)
+    return float(max(floor, min(observed, ceiling)))
+
+
+def _with_noise(size: float, share: float, noise: float) -> float:
+    """The size of a sample whose variance is greater by `noise`."""
+    if noise <= ROUNDING:
+        return size
+    return 1 / (1 / size + noise / (share * (1 - share)))
 
 
 def _largest_size(arm: PromptMeans, correlation: float) -> float:
@@ -118,12 +129,16 @@ def _correlations(arms: list[PromptMeans]) -> np.ndarray:
 
 
 def _signed_sum(samples: list[Sample], signs: np.ndarray, top: float) -> Estimate | None:
-    """A signed sum of rates by MOVER: each limit combines the arms' distances to their own limits on that side."""
     arms = [_shares(sample, top) for sample in samples]
     if not all(arm.answered for arm in arms):
         return None
+    return combined(arms, [wilson(arm) for arm in arms], signs, top)
+
+
+def combined(arms: list[PromptMeans], limits: list[tuple[float, float]], signs: np.ndarray, top: float) -> Estimate:
+    """A signed sum of rates by MOVER: each limit combines the arms' distances to their own limits on that side."""
     shares = np.array([arm.means.mean() for arm in arms])
-    lows, highs = np.array([_wilson(arm) for arm in arms]).T
+    lows, highs = np.array(limits).T
     correlations = _correlations(arms) * np.outer(signs, signs)
 
     # An arm that is subtracted lowers the sum by rising.

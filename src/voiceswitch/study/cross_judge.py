@@ -1,11 +1,12 @@
 """How far the other judges of a run agree with its own, and whether its claims come out the same under them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import pandas as pd
 
 from voiceswitch.core.finding import Cell, Claim, Finding, Table
 from voiceswitch.method.agreement import compare
+from voiceswitch.study.trusted_samples import NO_CHANCES
 
 _ENOUGH = 0.9  # of the measured responses, for another judge's labels to be worth testing the claims on
 
@@ -15,10 +16,12 @@ def cross_judge(
     others: dict[str, dict[str, Finding]],
     labels: dict[str, pd.DataFrame],
     responses: pd.DataFrame,
+    without_chances: Container[str],
 ) -> dict[str, Finding]:
     """A finding for each other judge.
 
     `others` has the findings again under each one's labels, and `labels` has the study's judge first.
+    `without_chances` names the people whose labels are of no recorded sample.
     """
     (judge, given), *rest = labels.items()
     texts = responses.drop_duplicates("key").set_index("key")
@@ -30,6 +33,8 @@ def cross_judge(
             _add_claims(finding, judge, own, other, others[other])
         else:
             finding.summary.append(f"{other} labelled too few of the responses to test the claims again.")
+        if other in without_chances:
+            finding.summary.append(NO_CHANCES)
         found[f"agreement with {other}"] = finding
     return found
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from html import escape
@@ -16,7 +16,9 @@ from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.finding import Finding
 from voiceswitch.core.label import LABELS, Label, Verdict
-from voiceswitch.experiments import EXPERIMENTS
+from voiceswitch.experiments import EXPERIMENTS, headlines
+from voiceswitch.method.corrected import corrected_findings
+from voiceswitch.method.headlines import Headlines
 from voiceswitch.store.folder import RESULTS, reading_run, write_directions, writing_run
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.run_store import FORMAT, Store
@@ -26,9 +28,9 @@ from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.progress import Progress, progress_of
 from voiceswitch.study.provenance import describe
 from voiceswitch.study.settings import Study, built_in_experiments
+from voiceswitch.study.trusted_samples import PERSON_VERSION, link_samples, trusted_labels, unlinked_people
 from voiceswitch.study.upgrade import plans_of
 
-_PERSON_VERSION = "sheet"
 _OUTDATED = (
     "Directions were estimated under an earlier judge, labels, prompts or sampling. --refit estimates them anew."
 )
@@ -84,13 +86,17 @@ class Run:
             with_claims = [name for name, finding in built_in.items() if finding.claims]
             under_others = {}
             for name, judge in self._named_judges(store).items():
-                if judge != self._judges[0] and judge.version != _PERSON_VERSION:
+                if judge != self._judges[0] and judge.version != PERSON_VERSION:
                     under_others[name] = self._findings(store, judge, with_claims)
+            trusted = trusted_labels(store, self._named_judges(store), self.study.labels)
+            leading = self._headlines(store) if trusted else {}
+            without_chances = unlinked_people(store)
         found = built_in | own
         if found:
             next(iter(found.values())).warnings += self._warnings()
         labels = {judge: self.labels(judge) for judge in self.judges}
-        return found | cross_judge(built_in, under_others, labels, self.responses)
+        found |= corrected_findings(leading, built_in, trusted)
+        return found | cross_judge(built_in, under_others, labels, self.responses, without_chances)
 
     @cached_property
     def directions(self) -> dict[str, Direction]:
@@ -147,6 +153,10 @@ class Run:
             return {}
         return {name: EXPERIMENTS[name].findings(pairs) for name in names}
 
+    def _headlines(self, store: Store) -> dict[str, Headlines]:
+        experiments = built_in_experiments(self.study)
+        return {pair.name: headlines(pair, experiments) for pair in self._pairs(store, self._judges[0])}
+
     def _warnings(self) -> list[str]:
         """Those that bear on the whole run."""
         warnings = []
@@ -172,12 +182,32 @@ def progress(run: Run) -> Progress:
     return run._progress
 
 
-def record_labels(folder: Path, person: str, labels: pd.DataFrame) -> None:
-    """Put labels on record, shaped as `Run.labels` gives them, in place of the person's earlier ones."""
+def name_of(run: Run, judge: JudgeId) -> str | None:
+    """What `Run.judges` calls a judge, if the run holds its labels."""
+    with reading_run(run.path) as store:
+        return next((name for name, known in run._named_judges(store).items() if known == judge), None)
+
+
+def headlines_of(run: Run) -> dict[str, Headlines]:
+    """By pair."""
+    with reading_run(run.path) as store:
+        return run._headlines(store)
+
+
+def record_labels(folder: Path, person: str, labels: pd.DataFrame, samples: Sequence[str] = ()) -> Run:
+    """Put labels on record, shaped as `Run.labels` gives them, in place of the person's earlier ones.
+
+    `samples` names the recorded samples that the person was given. Gives the run, with its report written anew.
+    """
     verdicts = []
     for key, row in labels.iterrows():
         if given := tuple(Label(str(name), int(value)) for name, value in row.dropna().items()):
             verdicts.append(Verdict(str(key), given))
     with writing_run(folder) as store:
-        store.labels.replace(JudgeId(person, _PERSON_VERSION), verdicts)
-        Run(folder).report()
+        judge = JudgeId(person, PERSON_VERSION)
+        with store.transaction():
+            store.labels.replace(judge, verdicts)
+            link_samples(store, judge, samples)
+        recorded = Run(folder)
+        recorded.report()
+    return recorded

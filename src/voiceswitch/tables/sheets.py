@@ -1,5 +1,6 @@
 """Sheets for a person to label, and reading labels back from those or from any other table."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from voiceswitch.core.atomic import replacing, write_file
-from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.label import LABELS, Criterion
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.label import LABELS, PAPER_LABELS, Criterion
 from voiceswitch.core.rubric import CRITERIA, PREAMBLE
 from voiceswitch.tables.cells import as_text, is_blank, label_value
 from voiceswitch.tables.columns import PROMPT, RESPONSE, Names, find_column, label_levels
@@ -17,7 +18,8 @@ from voiceswitch.tables.writers import workbook_cell, write_delimited
 
 SHOWN = ["key", "prompt", "response"]
 _TO_FILL = [*LABELS, "notes"]
-_WIDTHS = {"A": 8, "B": 36, "C": 90, "D": 15, "E": 12, "F": 13, "G": 12, "H": 30}
+_TO_FILL_WITH_FOUR_LABELS = [*PAPER_LABELS, "notes"]
+_WIDTHS = {"A": 8, "B": 36, "C": 90, "D": 15, "E": 12, "F": 13, "G": 12, "H": 11, "I": 15, "J": 30}
 _RUBRIC_WIDTHS = {"A": 16, "B": 120}
 _IDENTIFIERS: dict[str, Names] = {"key": [["key"]], "id": [["id"]], "prompt": PROMPT, "response": RESPONSE}
 _RUBRIC = [
@@ -52,10 +54,10 @@ def write_sheet(rows: pd.DataFrame, path: Path) -> Path:
 def _is_untouched_sheet(path: Path) -> bool:
     try:
         table = TableFile(path)
-        if table.columns != SHOWN + _TO_FILL:
+        if table.columns not in (SHOWN + _TO_FILL, SHOWN + _TO_FILL_WITH_FOUR_LABELS):
             return False
         for chunk in table.chunks():
-            cells_to_fill = chunk[_TO_FILL].to_numpy().flat
+            cells_to_fill = chunk[table.columns[len(SHOWN) :]].to_numpy().flat
             if not all(map(is_blank, cells_to_fill)):
                 return False
     except VoiceswitchError:
@@ -128,10 +130,17 @@ def read_labels(path: Path | str, suffix: str = "") -> pd.DataFrame:
         columns[ours] = [as_text(cell).strip() for cell in frame[theirs]]
     for ours, theirs in label_columns.items():
         levels = label_levels(ours)
-        values = [label_value(cell, theirs, levels, table.place(number)) for number, cell in frame[theirs].items()]
+        try:
+            values = [label_value(cell, theirs, levels, table.place(number)) for number, cell in frame[theirs].items()]
+        except VoiceswitchError as error:
+            # Beside the paper's four labels, a column called `uncertain` may be the user's own, and hold anything.
+            if ours in PAPER_LABELS or len(label_columns) in (1, len(LABELS)):
+                raise
+            warnings.warn(f"{error} Until then, that column is left out.", VoiceswitchWarning, stacklevel=2)
+            continue
         columns[ours] = pd.array(values, dtype="Int64")
     labels = pd.DataFrame(columns)
-    if labels[list(label_columns)].isna().all(axis=None):
+    if labels.filter(LABELS).isna().all(axis=None):
         raise VoiceswitchError(f"No label in {path} is filled in. Fill it in and save it first.")
     return labels
 

@@ -1,0 +1,108 @@
+"""A run's record of the samples that were drawn for trusted labels, and of who labelled each."""
+
+from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from voiceswitch.core.digest import digest
+from voiceswitch.core.label import LABELS
+from voiceswitch.method.trusted import TrustedLabels
+from voiceswitch.store.label_store import JudgeId
+from voiceswitch.store.run_store import Store
+
+PERSON_VERSION = "sheet"
+PEOPLE = "people"  # all their sheets make one source, since each is too small alone
+NO_CHANCES = (
+    "These labels correct no rate: the run does not know each row's chance of being in that sheet. "
+    "A new sheet from `voiceswitch label` would."
+)
+_SAMPLES, _LINKS = "sample/", "sample labelled by/"  # how their names begin in a run's metadata
+
+
+class Draw(NamedTuple):
+    """A random sample of a run. Responses with the same prompt and text are drawn together."""
+
+    chances: dict[str, float]  # by key, of every response that could have been drawn
+    drawn: dict[str, list[str]]  # by the key that is shown, the keys of all responses with that text
+
+    @property
+    def name(self) -> str:
+        return digest(sorted(self.chances), sorted(self.drawn))
+
+
+def record_sample(store: Store, draw: Draw) -> None:
+    store.set_metadata({_SAMPLES + draw.name: draw._asdict()})
+
+
+def samples_behind(store: Store, keys: set[str], may_be_part: bool) -> list[str]:
+    """Name the smallest recorded sample that holds a sheet's keys, or else all that were pasted into the sheet."""
+    draws = sorted((Draw(**stored) for stored in store.metadata_under(_SAMPLES)), key=lambda draw: len(draw.drawn))
+    for draw in draws:
+        if keys == draw.drawn.keys() or (may_be_part and keys < draw.drawn.keys()):
+            return [draw.name]
+    return [draw.name for draw in draws if draw.drawn.keys() <= keys]
+
+
+def link_samples(store: Store, judge: JudgeId, samples: Sequence[str]) -> None:
+    """Record that these are all the samples that a judge or a person was given."""
+    store.set_metadata({_LINKS + digest(*judge): list(samples)})
+
+
+def linked_samples(store: Store, judge: JudgeId) -> list[str]:
+    return store.metadata(_LINKS + digest(*judge)) or []
+
+
+def unlinked_people(store: Store) -> list[str]:
+    people = [judge for judge in store.labels.judges() if judge.version == PERSON_VERSION]
+    return [person.name for person in people if not linked_samples(store, person)]
+
+
+def trusted_labels(store: Store, judges: Mapping[str, JudgeId], own_labels: Container[str]) -> list[TrustedLabels]:
+    """The people's labels on their samples, and each other judge's on its own. `judges` has the run's own first."""
+    sources: dict[str, list[JudgeId]] = {}
+    for name, judge in list(judges.items())[1:]:
+        if linked_samples(store, judge):
+            sources.setdefault(PEOPLE if judge.version == PERSON_VERSION else name, []).append(judge)
+    labels = [label for label in LABELS if label not in own_labels]  # the user's own has another rubric
+    return [_together(store, name, members, labels) for name, members in sources.items()]
+
+
+def _together(store: Store, name: str, judges: list[JudgeId], labels: list[str]) -> TrustedLabels:
+    """Samples are drawn independently, so a response is missed by all with the product of their chances to miss it."""
+    given: dict[str, list[JudgeId]] = {}
+    for judge in judges:
+        for sample in linked_samples(store, judge):
+            given.setdefault(sample, []).append(judge)
+
+    values = []
+    missed = pd.DataFrame(columns=labels, dtype=float)
+    unfilled: set[str] = set()
+    for sample, labellers in given.items():
+        draw = Draw(**store.metadata(_SAMPLES + sample))
+        shown = _mean_labels(store, labellers, list(draw.drawn), labels)
+        unfilled |= set(shown.index[shown.isna().all(axis="columns")])
+        values.append(_for_equal_texts(shown, draw))
+        # The rows are shuffled, so those that were filled in are a random share of the sample.
+        chances = pd.Series(draw.chances, dtype=float)
+        missed_here = pd.DataFrame({label: 1 - chances * shown[label].notna().mean() for label in labels})
+        missed = missed.mul(missed_here, fill_value=1)
+    known = pd.concat(values).groupby(level=0).mean().dropna(how="all")
+    return TrustedLabels(name, known, 1 - missed, len(unfilled - set(known.index)))
+
+
+def _mean_labels(store: Store, judges: list[JudgeId], keys: list[str], labels: list[str]) -> pd.DataFrame:
+    """A row for each key. Where people differ, a label is the mean of theirs."""
+    tables = []
+    for judge in judges:
+        given = store.labels.given(judge, keys)
+        rows = [{label.name: label.value for label in given.get(key, [])} for key in keys]
+        tables.append(pd.DataFrame(rows, index=keys, columns=labels, dtype=float))
+    return pd.concat(tables).groupby(level=0).mean()
+
+
+def _for_equal_texts(shown: pd.DataFrame, draw: Draw) -> pd.DataFrame:
+    """Give each shown response's labels to all that have its text."""
+    keys = pd.Series(draw.drawn).explode()
+    keys = keys[keys.isin(draw.chances)]  # not those of other arms, which only fill up a sheet
+    return shown.loc[keys.index].set_axis(keys.to_numpy())
