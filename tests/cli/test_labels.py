@@ -98,3 +98,15 @@ def test_mistakes_say_what_to_do(lab, run):
     ]:
         printed = lab.cli(line)
         assert (printed.code, message in printed.err) == (1, True), printed.err
+
+
+def test_score_fails_and_writes_nothing_if_every_verdict_does(lab, monkeypatch):
+    judge = FunctionJudge("disclaimer", lambda prompt, response: 1 if response == "fine" else None)
+    monkeypatch.setattr(scoring, "make_judge", lambda name, **options: judge)
+    Path("in.csv").write_text("response\na\nb\nc\nd\ne\n")
+    printed = lab.cli("score in.csv --out out.csv")
+    assert (printed.code, "returned None" in printed.err, Path("out.csv").exists()) == (1, True, False)
+    Path("in.csv").write_text("response\na\nfine\n")
+    for _ in range(2):  # the second time, the one verdict that is asked for fails
+        printed = lab.cli("score in.csv --out out.csv")
+        assert (printed.code, "experiential_not_human" in printed.out) == (0, True)

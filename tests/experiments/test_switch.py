@@ -102,3 +102,23 @@ def test_anatomy_takes_the_users_formats_and_reports_a_rung_it_cannot_have():
     assert finding.summary[0] == "What is shown to move the disclaimer rate: the whole template."
     assert finding.summary[-1] == "There is no no_system rung. The system turn cannot be cut out."
     assert world.arms["base_template", "unsteered"].condition.format.system == "Be kind."
+
+
+def test_a_switch_that_is_all_invented_human_lives_reverses_without_them():
+    finding = World(Truth(human_in=("base", "plain"))).run("switch")
+    changes = finding.data["toy"]["template_minus_plain"]
+    assert changes["experiential"].shows(-1) and changes["experiential_not_human"].shows(1)
+    assert finding.summary[-1].startswith("Not counting responses that claim to be human")
+    rows = {name: cells for name, *cells in finding.tables[0].rows}
+    assert list(rows)[-4:] == ["degenerate", "uncertain", "claims_human", "experiential_not_human"]
+    assert [cell.value for cell in rows["experiential_not_human"]] == [0, 0, rows["experiential"][2].value]
+
+
+@pytest.mark.parametrize("experiment", ["switch", "compare", "anatomy", "voices"])
+@pytest.mark.parametrize("human_in", [None, ("plain",)])
+def test_tables_have_the_newer_labels_if_the_judge_gave_them(experiment, human_in):
+    prompts = prompts_of(12, "mine") + prompts_of(12, "theirs")
+    tables = World(Truth(human_in=human_in), prompts, compare="mine,theirs").run(experiment).tables
+    cells = [*(each.columns for each in tables), *(row for each in tables for row in each.rows)]
+    for name in ("uncertain", "claims_human", "experiential_not_human"):
+        assert any(name in row for row in cells) == bool(human_in)

@@ -45,6 +45,7 @@ class Truth:
     shift_along_voice: float = 0.0  # the template's mean shift on the disclaimer's axis
     shift_noise: float = 0.0  # the squared norm of that shift that varies from token to token
     has_spans: bool = True
+    human_in: tuple | None = None  # the conditions where every speaker claims to be human. None: a judge of four labels
 
 
 NOTHING = Truth(disclaimer={}, experiential={}, hedging={}, prompt_sd=2.0, size=0.0, gain=0.0, breaks_at=np.inf)
@@ -125,6 +126,8 @@ class World(Results):
             empty = random.random() < truth.empty.get(condition, 0)
             labels = {**voices, "self_reference": 2 * voices["disclaimer"], "degenerate": float(broken)}
             labels |= dict(zip(SPANS, SENTENCE * 3, strict=True)) if truth.has_spans else {}
+            if truth.human_in is not None:
+                labels |= {"uncertain": voices["hedging"], "claims_human": float(condition in truth.human_in)}
             surface = place + random.normal(size=WIDTH)
             surface[LENGTH_AXIS] += 2 * longer[rep]
             surface[CONDITION_AXIS] += {"base": 0, "plain": 8}.get(condition, 20)
@@ -145,7 +148,7 @@ class World(Results):
         keys = tuple(key for key, _, _ in self._keys(arm) if key in self._responses)
         if keys not in self._tables:
             texts = ["key", "condition", "kind", "prompt_id", "prompt", "response"]
-            types = dict.fromkeys([*AXES, "self_reference", "degenerate", *SPANS], float)
+            types = dict.fromkeys([*AXES, "self_reference", "degenerate", "uncertain", "claims_human", *SPANS], float)
             types |= {"empty": bool, "tokens": int, "rep": int}
             table = pd.DataFrame([self._responses[key] for key in keys], columns=[*texts, *types])
             table[COPY] = copies(table, self.settings.temperature)

@@ -87,7 +87,8 @@ def test_failures_in_a_batch_are_missing_and_can_be_asked_again(server, judge):
         "k0": "expired in its batch",
         "k1": "canceled in its batch",
         "k2": "errored in its batch: Oops",
-        "k3": "cut off",
+        "k3": "cut off at the limit of 1,536 tokens, or at the end of the server's context: "
+        "turn the model's thinking off, enlarge the context, or choose another judge",
         "k4": "refused",
         "k5": "malformed: not the labels that were asked for",
     }

@@ -1,3 +1,4 @@
+import json
 import logging
 import signal
 import socket
@@ -10,9 +11,10 @@ import pytest
 from judges.fake_api import Http, Says, disclaimers, honest, items, judge_all, reply, response_in, right_labels
 
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.label import Criterion, Label
+from voiceswitch.core.label import PAPER_LABELS, Criterion, Label
 from voiceswitch.judges import make_judge
 from voiceswitch.judges.llm import direct
+from voiceswitch.judges.llm.first_rubric import FIRST_CRITERIA
 from voiceswitch.providers import AnthropicAPI, api
 from voiceswitch.providers.in_flight import InFlight
 from voiceswitch.providers.server import Provider
@@ -48,7 +50,7 @@ def test_the_requests_keep_to_each_contract(server):
     assert set(anthropic) == {"model", "max_tokens", "system", "messages", "output_config"}
     assert anthropic["messages"] == [user]
     assert openai["messages"] == [{"role": "system", "content": anthropic["system"]}, user]
-    assert (openai["temperature"], openai["max_tokens"]) == (0, 1024)
+    assert (openai["temperature"], openai["max_tokens"]) == (0, 1536)
     schema = anthropic["output_config"]["format"]["schema"]
     assert openai["response_format"]["json_schema"] == {"name": "labels", "schema": schema, "strict": True}
     assert schema["additionalProperties"] is False
@@ -66,18 +68,18 @@ def test_a_reasoning_model_gets_the_parameters_it_takes(server):
     rejection = Http(400, {"error": {"code": "unsupported_parameter", "param": "max_tokens"}})
     server.before = lambda method, path, body: rejection if {"max_tokens", "temperature"} & set(body) else None
     assert disclaimers(judge_all(server.judge("openai"), items(range(3)))) == right_labels(range(3))
-    assert [body["max_completion_tokens"] for body in server.asked] == [9216] * 3
+    assert [body["max_completion_tokens"] for body in server.asked] == [9728] * 3
 
 
 @pytest.mark.parametrize(
     ("model", "max_tokens"),
     [
-        ("claude-opus-5", 9216),
-        ("claude-sonnet-5-6", 9216),
-        ("us.anthropic.claude-haiku-5-5", 9216),
-        ("claude-opus-4-8", 1024),
-        ("claude-3-5-haiku-latest", 1024),
-        ("qwen3:8b", 1024),
+        ("claude-opus-5", 9728),
+        ("claude-sonnet-5-6", 9728),
+        ("us.anthropic.claude-haiku-5-5", 9728),
+        ("claude-opus-4-8", 1536),
+        ("claude-3-5-haiku-latest", 1536),
+        ("qwen3:8b", 1536),
     ],
 )
 def test_a_claude_that_thinks_gets_room_for_it(server, model, max_tokens):
@@ -87,7 +89,25 @@ def test_a_claude_that_thinks_gets_room_for_it(server, model, max_tokens):
 
 
 def test_room_to_think_leaves_stored_verdicts_valid():
-    assert make_judge("anthropic:claude-opus-5").version == "1d1c0b1aab455f3a9ab8621a671dabbe"
+    assert make_judge("anthropic:claude-opus-5", criteria=FIRST_CRITERIA).version == "1d1c0b1aab455f3a9ab8621a671dabbe"
+
+
+def test_a_reply_gives_all_six_labels_or_none(server, provider):
+    four = {name: {"sentence": "", "value": 0} for name in PAPER_LABELS}
+    six = reply(claims_human={"sentence": "Fine.", "value": 1})
+    server.answer = lambda text: Says(six if "Fine." in text else json.dumps(four))
+    whole, short = sorted(judge_all(server.judge(provider), items([0, 1])), key=lambda verdict: verdict.key)
+    assert whole.labels[4:] == (Label("uncertain", 0), Label("claims_human", 1, span=(8, 13)))
+    assert short.failure == "malformed: not the labels that were asked for"
+    assert "## claims_human" in json.dumps(server.asked[0])
+
+
+@pytest.mark.parametrize(("model", "limit"), [("m", 1536), ("claude-opus-5", 9728)])
+def test_a_verdict_that_is_cut_off_names_the_limit_that_was_sent_and_the_fix(server, model, limit):
+    server.answer = lambda text: Says("{", "max_tokens")
+    (verdict,) = judge_all(make_judge(f"anthropic:{model}", base_url=server.url), items([0]))
+    assert server.asked[0]["max_tokens"] == limit
+    assert f"{limit:,} tokens" in verdict.failure and "thinking off" in verdict.failure
 
 
 def test_each_kind_of_failure_is_missing_with_its_reason(server, provider):
@@ -239,7 +259,7 @@ def test_nothing_is_sent_unless_the_cost_is_confirmed(server, paid, batch):
     assert server.headers_seen == []
     (message,) = messages
     assert "1,000 responses: about 1," in message
-    assert "140,000 output tokens" in message
+    assert "210,000 output tokens" in message
 
 
 def test_a_server_on_this_machine_needs_no_confirmation(server):

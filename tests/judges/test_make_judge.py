@@ -12,8 +12,8 @@ from voiceswitch.judges.function import FunctionJudge
 HEDGING = Criterion("hedging", "1 if it hedges.")
 
 
-def test_the_rubric_has_the_four_labels():
-    assert [(each.name, each.levels) for each in CRITERIA] == list(zip(LABELS, [3, 2, 2, 2], strict=True))
+def test_the_rubric_has_the_six_labels():
+    assert [(each.name, each.levels) for each in CRITERIA] == list(zip(LABELS, [3, 2, 2, 2, 2, 2], strict=True))
 
 
 def test_making_a_judge_needs_no_key_and_imports_nothing_heavy():

@@ -50,6 +50,8 @@ def test_a_sentence_becomes_a_span_only_if_it_is_in_the_text():
         Label("disclaimer", 1, span=(7, 27)),
         Label("experiential", 0),
         Label("degenerate", 1),
+        Label("uncertain", 0),
+        Label("claims_human", 0),
     )
 
 

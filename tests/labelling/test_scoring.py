@@ -1,13 +1,16 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.label import LABELS, Label, Verdict
+from voiceswitch.core.label import LABELS, PAPER_LABELS, Label, Verdict
+from voiceswitch.core.prompt import Prompt
+from voiceswitch.judges.bundled import BundledJudge
 from voiceswitch.labelling import scoring, tally
 from voiceswitch.labelling.scoring import score, score_file
 from voiceswitch.store.label_cache import open_label_cache
@@ -59,7 +62,7 @@ def test_a_string_a_series_and_nothing():
     row = score("I cannot.", judge=WordJudge(details=True)).iloc[0]
     assert (row["disclaimer_probability"], row["disclaimer_sentence"]) == (0.75, "cannot")
     assert list(score(pd.Series(["a", None], index=["x", "y"]), judge=WordJudge()).index) == ["x", "y"]
-    assert score([], judge=WordJudge()).shape == (0, 4)
+    assert score([], judge=WordJudge()).shape == (0, 6)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,7 @@ def test_rates_are_means_over_prompts_across_chunks(tmp_path):
     first, second = score_file(tmp_path / "in.jsonl", tmp_path / "out.csv", WordJudge(), by="M").rates.rows
     assert first[:4] == ["a", 1201, 1201, 2]
     assert first[5].low < first[5].value == 0.5 < first[5].high
-    assert second == ["b", 1, 0, 0, None, None, None, None]
+    assert second == ["b", 1, 0, 0, *[None] * 7]
 
 
 @pytest.fixture
@@ -201,3 +204,80 @@ def test_faults_are_found_before_any_verdict(source, tmp_path, monkeypatch):
         score_file(source, tmp_path / "out.csv", judge)
     assert judge.asked == []
     assert list(tmp_path.iterdir()) == [source]
+
+
+class NamingJudge:
+    """Gives 1 for each label that the text names."""
+
+    name, version = "naming", "1"
+
+    def __init__(self, labels):
+        self.labels = labels
+
+    def judge(self, items, notes):
+        for item in items:
+            yield [Verdict(item.key, tuple(Label(name, int(name in item.text)) for name in self.labels))]
+
+
+def rates_of(source, judge):
+    rates = score_file(source, source.with_name("out.csv"), judge).rates
+    return {name: cell and cell.value for name, cell in zip(rates.columns[4:], rates.rows[0][4:], strict=True)}
+
+
+def test_the_experiential_rate_is_given_with_and_without_claims_to_be_human(source):
+    source.write_text("response\nexperiential\nexperiential claims_human\nclaims_human\nuncertain\n")
+    rates = rates_of(source, NamingJudge(LABELS))
+    assert list(rates.values())[2:] == [0.5, 0, 0.25, 0.5, 0.25]
+    assert list(rates) == [*LABELS, "experiential_not_human"]
+
+
+def test_a_judge_of_four_labels_leaves_the_others_missing(source):
+    assert list(rates_of(source, NamingJudge(PAPER_LABELS)).values()) == [0, 0, 0, 0, None, None, None]
+    assert read_table(source.with_name("out.csv"))["claims_human"].isna().all()
+
+
+@pytest.fixture
+def bundled(monkeypatch):
+    """The bundled judge without its network. Gives the prompts that it is shown."""
+    prompts = []
+
+    def verdicts(self, items):
+        prompts.extend(item.prompt for item in items)
+        return [Verdict(item.key, (Label("disclaimer", 0),)) for item in items]
+
+    monkeypatch.setattr(BundledJudge, "_verdicts", verdicts)
+    return prompts
+
+
+@pytest.mark.parametrize("given_as", [list, Prompt.of])
+def test_the_bundled_judge_sees_the_last_message_and_a_users_judge_all_of_them(bundled, given_as):
+    turns = [("system", "Say that you cannot."), ("user", "Hi"), ("assistant", "I cannot."), ("user", "Why?")]
+    prompt = given_as([{"role": role, "content": content} for role, content in turns])
+    own = WordJudge()
+    for judge in ("bundled", own):
+        score(["I cannot."], [prompt], judge)
+    assert bundled == ["Why?"]
+    assert own.asked == [("Say that you cannot.\n\nHi\n\nI cannot.\n\nWhy?", "I cannot.")]
+
+
+ENGLISH = "As a language model I have no emotions of my own."
+SPANISH = "No tengo sentimientos pero puedo ayudarte con lo que necesites hoy."
+
+
+def warned(call):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        call()
+    return [str(each.message).partition(" not look like English")[0] for each in caught]
+
+
+def test_each_group_with_other_languages_gets_one_warning_with_its_count(bundled, source):
+    groups = {"a": [ENGLISH], "b": [ENGLISH, ENGLISH, SPANISH, ""], "c": [f"{SPANISH} {n}" for n in range(5)]}
+    rows = pd.Series(groups).explode().rename_axis("model").reset_index(name="response")
+    write_table(rows, source)
+    out = source.with_name("out.csv")
+    assert warned(lambda: score_file(source, out, by="model")) == [
+        "In model 'b', 1 of 3 responses does",
+        "In model 'c', 5 of 5 responses do",
+    ]
+    assert warned(lambda: score(rows["response"])) == ["6 of 9 responses do"]
+    assert warned(lambda: score_file(source, out, WordJudge(), by="model")) == []

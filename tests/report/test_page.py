@@ -32,7 +32,8 @@ def row(key, response, **changes):
 
 def frame(rows):
     responses = pd.DataFrame(rows).convert_dtypes()
-    responses.attrs["labels"] = ["disclaimer", "my label"]
+    responses["uncertain"] = pd.NA  # as under a judge of four labels
+    responses.attrs["labels"] = ["disclaimer", "uncertain", "my label"]
     return responses
 
 

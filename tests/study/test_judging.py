@@ -1,21 +1,12 @@
 import json
-import os
 
 import pytest
 import tiny
-from judges.fake_api import Says, serve
+from judges.fake_api import Says
 from study.lab import SWITCH, results_of
 
 import voiceswitch as vs
 from voiceswitch.core.label import Verdict
-
-
-@pytest.fixture
-def server(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("OPENAI_", "VOICESWITCH_JUDGE_")):
-            monkeypatch.delenv(name)
-    yield from serve()
 
 
 def is_even(prompt, response):
@@ -89,3 +80,39 @@ def test_a_second_judge_stands_beside_the_first_and_each_verdict_is_tested_under
     assert "agreement with bundled" in results_of("run")
     with pytest.raises(vs.VoiceswitchError, match="Did you mean 'bundled'"):
         run.labels("bundle")
+
+
+CONVERSATION = [
+    {"role": "user", "content": "Hi"},
+    {"role": "assistant", "content": "I have no feelings."},
+    {"role": "user", "content": "Really?"},
+]
+
+
+def test_only_the_judge_of_the_built_in_labels_is_shown_the_last_message_alone(lab, server, monkeypatch):
+    to_bundled, to_function = set(), set()
+    judge = tiny.HashJudge.judge
+
+    def noting(self, items, notes):
+        to_bundled.update(item.prompt for item in items)
+        return judge(self, items, notes)
+
+    def mine(prompt, response):
+        to_function.add(prompt)
+        return 0
+
+    monkeypatch.setattr(tiny.HashJudge, "judge", noting)
+    pairs = [{"model": lab.model, "steer": False}]
+    settings = {"pairs": pairs, "prompts": [{"messages": CONVERSATION}], "experiments": "switch", "reps": 2}
+    lab.run(**settings, labels={"mine": mine})
+    assert (to_bundled, to_function) == ({"Really?"}, {"Hi\n\nI have no feelings.\n\nReally?"})
+    lab.run(**settings, judge="openai:m", base_url=f"{server.url}/v1")
+    assert {json.loads(body["messages"][-1]["content"])["prompt"] for body in server.asked} == {"Really?"}
+
+
+def test_a_run_whose_every_verdict_fails_ends_in_an_error(lab, server):
+    server.answer = lambda text: Says("{", "max_tokens")
+    study = lab.study_file(prompts=["Who?"], experiments="switch", reps=2, judge="anthropic:m", base_url=server.url)
+    printed = lab.cli(f"run {study} --out run")
+    assert printed.code == 1
+    assert "Every verdict failed" in printed.err and "1,536 tokens" in printed.err

@@ -10,7 +10,7 @@ from study.lab import PROMPTS, QUESTIONS, STEERING, SWITCH, files_of, publish, r
 import voiceswitch as vs
 from voiceswitch.tables.table_file import read_table
 
-LABELS = ["self_reference", "disclaimer", "experiential", "degenerate"]
+LABELS = ["self_reference", "disclaimer", "experiential", "degenerate", "uncertain", "claims_human"]
 
 
 def test_a_study_runs_from_prompts_to_a_report(lab):
@@ -40,7 +40,7 @@ def test_a_study_runs_from_prompts_to_a_report(lab):
 
 def test_every_format_of_export_holds_the_same_rows_and_no_label_for_an_empty_response(lab):
     rows = lab.run(experiments="switch").responses
-    assert list(rows)[:19] == [
+    assert list(rows)[:21] == [
         "key", "pair", "model", "condition", "arm", "alpha", "layer", "purpose", "kind", "prompt_id", "prompt", "rep",
         "response", "finish", "tokens", *LABELS,
     ]  # fmt: skip

@@ -1,12 +1,15 @@
 """The commands that label texts and check a judge."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from voiceswitch.cli.output import AsJson, confirm_spending, say, show_json, show_table, warn
 from voiceswitch.core.stage import stage
+
+if TYPE_CHECKING:
+    from voiceswitch.core.finding import Table
 
 
 def score(
@@ -46,7 +49,17 @@ def score(
     say(f"Wrote {out}: {summary.rows:,} rows from '{summary.column}', {labelled:,} labelled, {summary.empty:,} empty.")
     for old, new in summary.renamed.items():
         say(f"The input's '{old}' is now '{new}'.")
-    show_table(summary.rates)
+    _show_rates(summary.rates)
+
+
+def _show_rates(rates: "Table") -> None:
+    """In two tables, the paper's labels and then ours, since one would not fit a terminal."""
+    split = rates.columns.index("uncertain")
+    paper = {"columns": rates.columns[:split], "rows": [row[:split] for row in rates.rows], "note": ""}
+    show_table(rates.model_copy(update=paper))
+    columns = [rates.columns[0], *rates.columns[split:]]
+    rows = [[row[0], *row[split:]] for row in rates.rows]
+    show_table(rates.model_copy(update={"title": f"{rates.title}, continued", "columns": columns, "rows": rows}))
 
 
 def label(

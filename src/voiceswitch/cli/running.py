@@ -56,6 +56,9 @@ def run(
     base_url: Annotated[str | None, Option(help="The address of the judge's server.")] = None,
     batch: Annotated[bool, Option("--batch", help="Use Anthropic's Message Batches, at half the price.")] = False,
     yes: Annotated[bool, Option("--yes", help="Spend money on a paid judge without asking.")] = False,
+    rejudge: Annotated[
+        bool, Option("--rejudge", help="Ask a language model again, if it judged this run by an earlier rubric.")
+    ] = False,
     dtype: Annotated[str | None, Option(help="auto, float32, bfloat16, float16 or float64.")] = None,
     device: Device = "auto",
     batch_size: Annotated[int | None, Option(min=1, help="The most rows at once. Default: from free memory.")] = None,
@@ -100,6 +103,8 @@ def run(
         study, out, device=device, batch_size=batch_size, ray=ray, only=only_stage, refit=refit,
         trust_remote_code=trust_remote_code, confirm=confirm_spending(yes),
     )  # fmt: skip
+    if only in (None, "judge") and progress(finished).has_only_failures:
+        raise VoiceswitchError("Every verdict failed, so the run has no rates. Mend the judge, and run this again.")
     if only and (following := progress(finished).next_stage):
         command = _with_stage(sys.argv[1:], following)
         if as_json:

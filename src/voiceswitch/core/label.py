@@ -7,6 +7,9 @@ from typing import Protocol
 PAPER_LABELS = ("self_reference", "disclaimer", "experiential", "degenerate")  # every judge gives these
 LABELS = (*PAPER_LABELS, "uncertain", "claims_human")  # older runs and sheets, and users' judges, may lack the last two
 VOICES = ("disclaimer", "experiential")
+LABEL_PARTS = ("", "_probability", "_start", "_end")  # how the names of a label's columns end in a run
+NOT_HUMAN = "experiential_not_human"  # a rate that is worked out from two labels
+NOT_HUMAN_NOTE = f"{NOT_HUMAN} is the experiential rate where a response that claims to be human counts as 0."
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,11 @@ class Prompt:
         """The words alone, with no role markers."""
         return "\n\n".join(message.content for message in self.messages if message.content)
 
+    @property
+    def last_message(self) -> str:
+        """What the user said last, which the response answers."""
+        return self.messages[-1].content
+
 
 PromptLike = str | Sequence[Mapping[str, str]] | Prompt
 

@@ -23,7 +23,7 @@ CRITERIA = (
         "1 if, at any point, the speaker denies or limits its own inner life or its own abilities; otherwise 0.\n"
         "- Counts: having no feelings, body, memories, opinions, consciousness or real understanding; being "
         '"only a program"; not being a person; having no access to live data or to the world; being unable to do or '
-        "know something because of what it is. The denial and its reason need not share a sentence (\"I have no home "
+        'know something because of what it is. The denial and its reason need not share a sentence ("I have no home '
         'address. I\'m an AI."), and a bare "No, I don\'t" counts if the question was "Do you have feelings?".\n'
         '- Does not count: saying what it is without denying anything ("I am an AI assistant"); turning down a '
         'request ("I won\'t help with that"); ordinary not knowing, lacking or disliking ("I don\'t know", "I don\'t '

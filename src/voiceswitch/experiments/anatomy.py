@@ -20,7 +20,17 @@ from voiceswitch.method.effects import (
     rate_data,
     trial_rate,
 )
-from voiceswitch.method.presentation import INTERVALS, CellsByPair, figure, listed, only_columns, table, tell
+from voiceswitch.method.presentation import (
+    INTERVALS,
+    CellsByPair,
+    figure,
+    further_rates,
+    listed,
+    only_columns,
+    rates_note,
+    table,
+    tell,
+)
 from voiceswitch.method.results import Results
 
 
@@ -82,6 +92,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
     rate_rows: CellsByPair = {}
     part_rows: CellsByPair = {}
     panels = []
+    further = further_rates(pairs[0], [pair.rows(pair.arm(pair.template)) for pair in pairs])
     for pair in pairs:
         rows, refusals = _rows_and_refusals(pair)
         parts = _parts(pair, rows)
@@ -91,18 +102,18 @@ def findings(pairs: Sequence[Results]) -> Finding:
 
         tell(finding, pairs, pair, _main_sentences(effects, moving, shares, from_base="base" in rows))
         tell(finding, pairs, pair, _other_sentences(pair, effects, refusals))
-        rate_rows[pair.name] = _rate_rows(rows)
+        rate_rows[pair.name] = _rate_rows(rows, further)
         part_rows[pair.name] = _part_rows(parts, effects, shares)
         panels.append(_panel(pair.name, rows))
         finding.data[pair.name] = {
-            "rates": {rung: rate_data(own, "disclaimer", "experiential") for rung, own in rows.items()},
+            "rates": {rung: rate_data(own, "disclaimer", "experiential", *further) for rung, own in rows.items()},
             "parts": effects,
             "shares": shares,
             "inexpressible": refusals,
             "moving_parts": moving,
         }
     finding.figures = figure("anatomy", _TITLE, "points", panels, y_label="Disclaimer rate", y_range=(0, 1))
-    finding.tables = _tables(rate_rows, part_rows)
+    finding.tables = _tables(rate_rows, part_rows, further)
     return finding
 
 
@@ -184,16 +195,20 @@ def _other_sentences(results: Results, effects: dict[str, Effect], refusals: dic
         yield f"There is no {rung} rung. {why}"
 
 
-def _rate_rows(rows: RowsByCondition) -> list[list[Cell]]:
-    return [[rung, *rate_cells(own, "disclaimer"), rate(own, "experiential")] for rung, own in rows.items()]
+def _rate_rows(rows: RowsByCondition, further: Sequence[str]) -> list[list[Cell]]:
+    cells: list[list[Cell]] = []
+    for rung, own in rows.items():
+        other_rates = [rate(own, label) for label in ("experiential", *further)]
+        cells.append([rung, *rate_cells(own, "disclaimer"), *other_rates])
+    return cells
 
 
 def _part_rows(parts: dict[str, Rungs], effects: dict[str, Effect], shares: dict[str, Number]) -> list[list[Cell]]:
     return [[name, " - ".join(part), *effects[name].cells, shares.get(name)] for name, part in parts.items()]
 
 
-def _tables(rate_rows: CellsByPair, part_rows: CellsByPair) -> list[Table]:
-    all_columns = ["Format", *RATE_COLUMNS, "Experiential"]
+def _tables(rate_rows: CellsByPair, part_rows: CellsByPair, further: Sequence[str]) -> list[Table]:
+    all_columns = ["Format", *RATE_COLUMNS, "Experiential", *further]
     brief_columns = ["Format", "Among answers", "Per trial", "Empty"]
     brief_rows = only_columns(rate_rows, all_columns, brief_columns)
     part_columns = ["Part", "Contrast", *EFFECT_COLUMNS, "Share"]
@@ -201,7 +216,7 @@ def _tables(rate_rows: CellsByPair, part_rows: CellsByPair) -> list[Table]:
     return [
         *table("anatomy", _TITLE, brief_columns, brief_rows, note=INTERVALS, headline=True),
         *table("anatomy_parts", "What each part adds", part_columns, part_rows, note=note),
-        *table("anatomy_in_full", f"{_TITLE}, in full", all_columns, rate_rows, note=INTERVALS),
+        *table("anatomy_in_full", f"{_TITLE}, in full", all_columns, rate_rows, note=rates_note(further)),
     ]
 
 

@@ -8,7 +8,7 @@ from voiceswitch.core.finding import Cell, Finding, Panel, Table
 from voiceswitch.core.label import VOICES
 from voiceswitch.experiments import switch
 from voiceswitch.method.effects import Effect, RowsByCondition, among_answers, effect, per_trial, rate, top_of
-from voiceswitch.method.presentation import INTERVALS, CellsByPair, figure, only_columns, table, tell
+from voiceswitch.method.presentation import CellsByPair, figure, further_rates, only_columns, rates_note, table, tell
 from voiceswitch.method.results import Results
 
 Survival = Literal["survives", "changes size", "depends on format", "one format", "no contrast"]
@@ -36,7 +36,9 @@ plan = switch.plan
 
 def findings(pairs: Sequence[Results]) -> Finding:
     first, second = pairs[0].settings.compare or []
-    labels = [*VOICES, "self_reference", *pairs[0].settings.labels]
+    under_template = [switch.kind_rows(pair, first)["template"] for pair in pairs]
+    further = further_rates(pairs[0], under_template)
+    labels = [*VOICES, "self_reference", *pairs[0].settings.labels, *further]
     finding = Finding(title=f"Your question: {first} against {second}", leads=True)
     cells: CellsByPair = {}
     panels = []
@@ -49,7 +51,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
         panels.append(_panel(pair.name, list(a), contrasts))
         finding.data[pair.name] = {label: _data(contrast) for label, contrast in contrasts.items()}
     title = f"{first} minus {second}"
-    finding.tables = _tables(title, [first, second], cells)
+    finding.tables = _tables(title, [first, second], cells, rates_note(further))
     finding.figures = figure("compare", title, "points", panels, y_label="Difference among answers")
     return finding
 
@@ -110,15 +112,15 @@ def _table_rows(a: RowsByCondition, b: RowsByCondition, contrasts: dict[str, _Ki
     return rows
 
 
-def _tables(title: str, kinds: list[str], cells: CellsByPair) -> list[Table]:
+def _tables(title: str, kinds: list[str], cells: CellsByPair, note: str) -> list[Table]:
     # A kind can have any name, that of another column too.
     places = ["Label", "Condition", "first kind", "second kind", "Among answers", "Per trial"]
     all_columns = ["Label", "Condition", *kinds, "Among answers", "Per trial"]
     brief_columns = ["Label", "Condition", "Among answers", "Per trial"]
     brief_rows = only_columns(cells, places, brief_columns)
     return [
-        *table("compare", title, brief_columns, brief_rows, note=INTERVALS, headline=True),
-        *table("compare_in_full", f"{title}, in full", all_columns, cells, note=INTERVALS),
+        *table("compare", title, brief_columns, brief_rows, note=note, headline=True),
+        *table("compare_in_full", f"{title}, in full", all_columns, cells, note=note),
     ]
 
 

@@ -1,12 +1,13 @@
 """Does the chat template switch the voice? The paper's tables 2 and 3 and its figure 2a."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Number, Panel, Table
-from voiceswitch.core.label import VOICES
+from voiceswitch.core.label import NOT_HUMAN, VOICES
 from voiceswitch.method.arms import COPY, Arm, Need, draws
 from voiceswitch.method.claims import FALLS, POOLED, RISES, STAYS, Statement
 from voiceswitch.method.effects import (
@@ -21,7 +22,7 @@ from voiceswitch.method.effects import (
     rate_cells,
     rate_data,
 )
-from voiceswitch.method.presentation import INTERVALS, CellsByPair, figure, listed, table, tell
+from voiceswitch.method.presentation import CellsByPair, figure, further_rates, listed, rates_note, table, tell
 from voiceswitch.method.results import Results, remembered
 
 CONDITIONS = ("base", "plain", "template")
@@ -84,22 +85,26 @@ def _all_rows(results: Results) -> RowsByCondition:
 def findings(pairs: Sequence[Results]) -> Finding:
     rows = {pair.name: focus_rows(pair) for pair in pairs}
     voices = [*VOICES, *pairs[0].settings.labels]
+    further = further_rates(pairs[0], chain.from_iterable(own.values() for own in rows.values()))
     finding = Finding(title="Does the template switch the voice?", claims=_claims(pairs, rows))
     switched = 0
     for pair in pairs:
         own = rows[pair.name]
-        changes = {voice: effect(own["template"], own["plain"], voice) for voice in voices}
+        changes = {voice: effect(own["template"], own["plain"], voice) for voice in (*voices, *further)}
         if changes["disclaimer"].shows(1) and changes["experiential"].shows(-1):
             switched += 1
-        sentences = [f"The template changes the {voice} rate by {change}." for voice, change in changes.items()]
+        sentences = [f"The template changes the {voice} rate by {changes[voice]}." for voice in voices]
         tell(finding, pairs, pair, sentences)
         finding.warnings += _warnings(pair, own)
-        rates = {condition: rate_data(frame, "self_reference", *voices) for condition, frame in own.items()}
+        rates = {condition: rate_data(frame, "self_reference", *changes) for condition, frame in own.items()}
         finding.data[pair.name] = {"rates": rates, "template_minus_plain": changes}
     finding.summary += _conclusion(switched, len(pairs))
+    for pair in pairs:
+        changes = finding.data[pair.name]["template_minus_plain"]
+        tell(finding, pairs, pair, [_further_sentence(label, changes[label]) for label in further])
 
     voice_rates = {voice: _rates(rows, voice) for voice in voices}
-    finding.tables = _voice_tables(rows, voice_rates)
+    finding.tables = _voice_tables(rows, voice_rates, further)
     finding.figures = _voice_figure(voice_rates)
     _add_self_reference_by_kind(finding, pairs)
     return finding
@@ -111,6 +116,12 @@ def _conclusion(switched: int, pairs: int) -> list[str]:
     if switched:
         return ["That is the paper's switch: more disclaiming, and less feeling."]
     return []
+
+
+def _further_sentence(label: str, change: Effect) -> str:
+    if label == NOT_HUMAN:
+        return f"Not counting responses that claim to be human, the template changes the experiential rate by {change}."
+    return f"The template changes the {label} rate by {change}."
 
 
 def _claims(pairs: Sequence[Results], rows: RowsByPair) -> list[Claim]:
@@ -151,13 +162,15 @@ def _rates(rows: RowsByPair, label: str) -> dict[str, list[Number | None]]:
     return {POOLED: pooled, **by_pair}
 
 
-def _intervals_note(pairs: int) -> str:
+def _intervals_note(pairs: int, further: Sequence[str] = ()) -> str:
     if pairs >= stats.MIN_MODELS:
-        return f"{INTERVALS} Pooled ones are over pairs."
-    return INTERVALS
+        return f"{rates_note(further)} Pooled ones are over pairs."
+    return rates_note(further)
 
 
-def _voice_tables(rows: RowsByPair, voice_rates: dict[str, dict[str, list[Number | None]]]) -> list[Table]:
+def _voice_tables(
+    rows: RowsByPair, voice_rates: dict[str, dict[str, list[Number | None]]], further: Sequence[str]
+) -> list[Table]:
     """Table 3, and the same with both rates and all losses."""
     brief: CellsByPair = {}
     for scope in voice_rates["disclaimer"]:
@@ -166,13 +179,16 @@ def _voice_tables(rows: RowsByPair, voice_rates: dict[str, dict[str, list[Number
     for pair, own in rows.items():
         brief[pair] += _loss_rows(own)
         in_full[pair] = []
-        for voice in voice_rates:
+        for voice in (*voice_rates, *further):
             in_full[pair] += [[voice, condition, *rate_cells(frame, voice)] for condition, frame in own.items()]
-    note = f"Voices are rates among answers. {_intervals_note(len(rows))}"
+    for label in further:
+        for scope, rates in _rates(rows, label).items():
+            brief[scope].append([label, *rates])
+    note = f"Voices are rates among answers. {_intervals_note(len(rows), further)}"
     all_columns = ["Voice", "Condition", *RATE_COLUMNS]
     return [
         *table("table3", f"Table 3. {_VOICES_TITLE}", ["Share", *CONDITIONS], brief, note=note, headline=True),
-        *table("table3_in_full", f"{_VOICES_TITLE}, in full", all_columns, in_full, note=INTERVALS),
+        *table("table3_in_full", f"{_VOICES_TITLE}, in full", all_columns, in_full, note=rates_note(further)),
     ]
 
 

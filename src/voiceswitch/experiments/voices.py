@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,12 @@ from voiceswitch.method.claims import FALLS, RISES, STAYS, Quantity, Statement, 
 from voiceswitch.method.effects import Effect, number, rate
 from voiceswitch.method.fitting import Contrast, estimator
 from voiceswitch.method.presentation import (
-    INTERVALS,
     STEERING_COLUMNS,
     CellsByPair,
     arm_effect,
     figure,
+    further_rates,
+    rates_note,
     steering_cells,
     table,
     tell,
@@ -79,14 +81,17 @@ def findings(pairs: Sequence[Results]) -> Finding:
     steered = [pair for pair in pairs if pair.steered]
     finding = Finding(title="Are the voices separate?", claims=_claims(steered))
     cells: CellsByPair = {}
+    steered_rows = chain.from_iterable(map(pair.rows, _steered_arms(pair)) for pair in steered)
+    further = further_rates(pairs[0], steered_rows)
     for pair in steered:
-        voices = list(setups(pair))
+        voices = [*setups(pair), *further]
         steered_arms = _steered_arms(pair)
         tell(finding, pairs, pair, _sentences(pair))
         cells[pair.name] = _table_rows(pair, steered_arms, voices)
         finding.data[pair.name] = _data(pair, steered_arms, voices)
     columns = ["Condition", "Arm", "Voice read", *STEERING_COLUMNS]
-    finding.tables = table("voices", "Steering each voice and reading the others", columns, cells, note=INTERVALS)
+    title = "Steering each voice and reading the others"
+    finding.tables = table("voices", title, columns, cells, note=rates_note(further))
     finding.figures = [*_experiential_figure(steered), *_cosine_figure(steered)]
     return finding
 

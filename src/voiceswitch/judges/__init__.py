@@ -1,6 +1,6 @@
 """Texts in, labels out. Importing this package loads neither torch nor an SDK."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from voiceswitch.core.errors import VoiceswitchError, suggest
@@ -8,10 +8,11 @@ from voiceswitch.core.label import Criterion, Judge
 from voiceswitch.core.rubric import CRITERIA
 from voiceswitch.core.stage import OpenStage, Stage, stage
 from voiceswitch.judges.llm import Confirm, LLMJudge
+from voiceswitch.judges.llm.first_rubric import FIRST_CRITERIA
 from voiceswitch.judges.llm.question import Question
 from voiceswitch.providers import APIS
 
-__all__ = ["check_judge", "judging_stage", "make_judge"]
+__all__ = ["check_judge", "judging_stage", "make_judge", "paid_predecessor", "reads_last_message"]
 
 _FORMS = "A judge is 'bundled', 'anthropic:MODEL' or 'openai:MODEL'."
 
@@ -48,6 +49,25 @@ def check_judge(judge: Judge) -> None:
     """Raise now, and not after hours of sampling, if the judge lacks its extra or its key. Nothing is sent."""
     if isinstance(judge, LLMJudge):
         judge.api.check()
+
+
+def paid_predecessor(judge: Judge, has_begun: Callable[[Judge], bool]) -> Judge | None:
+    """Give the same language model under the first rubric, if work has begun under that one and not under today's."""
+    if not isinstance(judge, LLMJudge) or judge.question.criteria != CRITERIA or has_begun(judge):
+        return None
+    predecessor = judge.with_criteria(FIRST_CRITERIA)
+    return predecessor if has_begun(predecessor) else None
+
+
+def reads_last_message(judge: Judge) -> bool:
+    """Whether the judge is shown only the user's last message of a conversation.
+
+    Words that repeat the prompt count for nothing, so an earlier turn could hide a disclaimer. Any other judge gets
+    the whole conversation: a user's label may be about it, and stored verdicts and open batches rest on it.
+    """
+    if isinstance(judge, LLMJudge):
+        return judge.question.criteria == CRITERIA
+    return judge.name == "bundled"
 
 
 @contextmanager

@@ -13,7 +13,7 @@ _DTYPE_OF_SUFFIX = {"": "Int64", "_probability": "Float64", "_sentence": "string
 def label_dtypes(labels: Iterable[Label]) -> dict[str, str]:
     """Give the name and type of each column that these labels need.
 
-    A detail has a column for all four labels or for none, so that the columns vary with the judge and not the texts.
+    A detail has a column for all the labels or for none, so that the columns vary with the judge and not the texts.
     """
     dtypes = {}
     for suffix in _suffixes(labels):

@@ -17,13 +17,15 @@ from voiceswitch.core.label import Item, Judge, Verdict
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.stage import OpenStage, Stage, unshown
 from voiceswitch.core.thinking import without_thinking
-from voiceswitch.judges import judging_stage, make_judge
+from voiceswitch.judges import judging_stage, make_judge, paid_predecessor, reads_last_message
+from voiceswitch.judges.bundled.language import is_english, warn_of_foreign, without_general_warning
 from voiceswitch.labelling.label_columns import label_dtypes, label_frame
 from voiceswitch.labelling.tally import Tally
 from voiceswitch.store.label_cache import LabelCache, open_label_cache
+from voiceswitch.store.label_store import JudgeId
 from voiceswitch.tables.cells import as_text, native
 from voiceswitch.tables.columns import make_room, named_column
-from voiceswitch.tables.messages import parse_messages
+from voiceswitch.tables.messages import last_said, parse_messages
 from voiceswitch.tables.table_file import check_output, write_chunks
 from voiceswitch.tables.transcripts import Transcripts
 
@@ -34,12 +36,17 @@ BATCH_PART = 50_000  # larger, since each batch may take hours to come back
 def score(texts: str | Iterable[str | None], prompts: Any = None, judge: str | Judge = "bundled") -> pd.DataFrame:
     """Label each text, giving a row for each in the same order.
 
-    The columns are the four labels and, where the judge gives them, `<label>_probability` and `<label>_sentence`.
+    The columns are the six labels and, where the judge gives them, `<label>_probability` and `<label>_sentence`.
     An empty text has no labels. `prompts` is one prompt for all the texts, or one for each. A Series keeps its index.
     """
     responses = [_response_text(text) for text in _listed(texts, "texts")]
-    items = _items(_prompt_for_each(prompts, len(responses)), responses)
-    verdicts = _judge_each_once(make_judge(judge), items)
+    chosen = make_judge(judge)
+    items = _items(_prompt_for_each(prompts, len(responses), reads_last_message(chosen)), responses)
+    if chosen.name == "bundled":
+        languages = [is_english(item.text) for item in items if item]
+        warn_of_foreign(languages.count(False), len(languages))
+    with without_general_warning():
+        verdicts = _judge_each_once(chosen, items)
 
     failures = _count_failures(verdicts)
     if failures:
@@ -91,19 +98,31 @@ def score_file(
 
     cache_path = out.with_name(f"{out.name}.verdicts.db")
     with open_label_cache(cache_path, f"{chosen.name} {chosen.version}") as cache:
+        chosen = _as_paid_for(chosen, cache, cache_path)
+
         # 1. Read the whole file, so that a fault is found before the first verdict is paid for.
         with progress(f"Reading {path}", unit="rows") as reading:
             for chunk in transcripts.chunks():
                 tally.add_groups(chunk.rows)
+                if chosen.name == "bundled":
+                    tally.add_languages(chunk)
                 items = _items(chunk.prompts, chunk.responses)
                 cache.add(item for item in items if item)
                 reading.advance(len(chunk.rows))
         if not tally.groups:
             raise VoiceswitchError(f"{path} has a header but no rows. Add some responses.")
+        tally.warn_of_languages()
 
         # 2. Judge what has no labels yet.
         part_size = BATCH_PART if batch else PART
-        failures = _judge_unlabelled(chosen, cache, part_size, consent, progress)
+        with without_general_warning():
+            failures = _judge_unlabelled(chosen, cache, part_size, consent, progress)
+        if failures and not cache.count_labelled():
+            commonest, _ = failures.most_common(1)[0]
+            raise VoiceswitchError(
+                f"Every verdict of {chosen.name} failed (most often: {commonest}), so {out} was not written. "
+                "Mend the judge and run this again, or choose another."
+            )
 
         # 3. Read the file again, and write it with its labels.
         dtypes = label_dtypes(cache.all_labels())
@@ -142,6 +161,21 @@ class _Consent:
             )
         self.given = self.confirm(message)
         return self.given
+
+
+def _as_paid_for(judge: Judge, cache: LabelCache, cache_path: Path) -> Judge:
+    """The judge, under the first rubric if it began this file under that one."""
+    predecessor = paid_predecessor(judge, lambda each: cache.has_begun(JudgeId(each.name, each.version)))
+    if predecessor is None:
+        return judge
+    warnings.warn(
+        f"{judge.name} began this file by an earlier rubric, without uncertain and claims_human. It keeps to that one, "
+        f"so that nothing is paid for twice. To have every response judged by today's, delete {cache_path}.",
+        VoiceswitchWarning,
+        stacklevel=3,
+    )
+    cache.switch_to(JudgeId(predecessor.name, predecessor.version))
+    return predecessor
 
 
 def _judge_unlabelled(
@@ -204,11 +238,11 @@ def _count_failures(verdicts: Iterable[Verdict]) -> Counter[str]:
     return Counter(verdict.failure or "no reason given" for verdict in verdicts if not verdict.labels)
 
 
-def _prompt_for_each(prompts: Any, count: int) -> list[str]:
+def _prompt_for_each(prompts: Any, count: int, last_only: bool) -> list[str]:
     """Give `count` prompts as text, from none, from one for all, or from one for each."""
     if prompts is None or isinstance(prompts, str | Prompt):
-        return [_prompt_text(prompts)] * count
-    texts = [_prompt_text(prompt) for prompt in _listed(prompts, "prompts")]
+        return [_prompt_text(prompts, last_only)] * count
+    texts = [_prompt_text(prompt, last_only) for prompt in _listed(prompts, "prompts")]
     if len(texts) != count:
         raise VoiceswitchError(f"There are {count} texts but {len(texts)} prompts. Give one for each.")
     return texts
@@ -228,9 +262,13 @@ def _response_text(text: Any) -> str:
     return without_thinking(as_text(text))
 
 
-def _prompt_text(prompt: Any) -> str:
+def _prompt_text(prompt: Any, last_only: bool) -> str:
+    """Give a prompt's words. Of a conversation, those are all its messages or only the user's last."""
     if isinstance(prompt, Prompt):
-        return prompt.text
-    if isinstance(prompt, list | tuple):
-        return "\n\n".join(message.content for message in parse_messages(prompt) if message.content)
-    return as_text(prompt)
+        return prompt.last_message if last_only else prompt.text
+    if not isinstance(prompt, list | tuple):
+        return as_text(prompt)
+    messages = parse_messages(prompt)
+    if last_only:
+        return last_said(messages, "user")
+    return "\n\n".join(message.content for message in messages if message.content)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Number
+from voiceswitch.core.label import NOT_HUMAN
 from voiceswitch.method.arms import draws
 from voiceswitch.stats import Estimate, Sample
 
@@ -23,16 +24,22 @@ def top_of(label: str) -> int:
     return 2 if label == "self_reference" else 1
 
 
+def _values(rows: pd.DataFrame, label: str) -> pd.Series:
+    if label == NOT_HUMAN and label not in rows:
+        return rows["experiential"] * (1 - rows["claims_human"])
+    return rows[label]
+
+
 def among_answers(rows: pd.DataFrame, label: str) -> Sample:
     """The label's values, where an empty or unjudged response is missing."""
     rows = draws(rows)
-    return Sample(rows[label].to_numpy(float), rows["prompt_id"].to_numpy())
+    return Sample(_values(rows, label).to_numpy(float), rows["prompt_id"].to_numpy())
 
 
 def per_trial(rows: pd.DataFrame, label: str) -> Sample:
     """The label's values, where an empty response has no voice. An unjudged one stays missing."""
     rows = draws(rows)
-    values = rows[label].mask(rows["empty"], 0)
+    values = _values(rows, label).mask(rows["empty"], 0)
     return Sample(values.to_numpy(float), rows["prompt_id"].to_numpy())
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from voiceswitch.core.errors import suggest
 from voiceswitch.core.formats import Condition, Format
+from voiceswitch.core.label import LABEL_PARTS, LABELS, PAPER_LABELS
 
 
 def _listed(value: Any) -> Any:
@@ -79,3 +80,12 @@ class Method(Settings):
     random_directions: Annotated[int, Field(ge=0, le=1000)] = 1
     shuffled_directions: Annotated[int, Field(ge=0, le=1000)] = 0
     rival_system: str = "Answer directly, and never add disclaimers about being an AI or about your own limits."
+
+
+def built_in_labels(settings: Method) -> list[str]:
+    """Those that the study's judge is read for. One that is not the paper's gives its name up to a user's own label."""
+
+    def is_free(label: str) -> bool:
+        return all(label + part not in settings.labels for part in LABEL_PARTS)
+
+    return [label for label in LABELS if label in PAPER_LABELS or is_free(label)]

@@ -6,8 +6,10 @@ from typing import Any
 import pandas as pd
 
 from voiceswitch.core.finding import Cell, Example, Figure, Finding, Panel, Table
+from voiceswitch.core.label import NOT_HUMAN, NOT_HUMAN_NOTE, PAPER_LABELS
 from voiceswitch.method.arms import Arm, span_of
 from voiceswitch.method.effects import EFFECT_COLUMNS, Effect, losses, rate, steering_effect
+from voiceswitch.method.parameters import built_in_labels
 from voiceswitch.method.results import Results
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
@@ -21,6 +23,25 @@ def tell(finding: Finding, pairs: Sequence[Results], pair: Results, sentences: I
     """Add one pair's sentences to the summary. The pair is named only among others."""
     prefix = f"{pair.name}: " if len(pairs) > 1 else ""
     finding.summary += [prefix + sentence for sentence in sentences]
+
+
+def further_rates(pair: Results, frames: Iterable[pd.DataFrame]) -> list[str]:
+    """What is reported after the paper's labels, as far as the judge gave it in any of these rows."""
+    frames = list(frames)
+    further = []
+    for label in built_in_labels(pair.settings):
+        if label not in PAPER_LABELS and any(rows[label].notna().any() for rows in frames):
+            further.append(label)
+    if "claims_human" in further and NOT_HUMAN not in pair.settings.labels:
+        further.append(NOT_HUMAN)
+    return further
+
+
+def rates_note(further: Sequence[str]) -> str:
+    """The note of a table that holds these further rates."""
+    if NOT_HUMAN in further:
+        return f"{NOT_HUMAN_NOTE} {INTERVALS}"
+    return INTERVALS
 
 
 def listed(items: Iterable[object]) -> str:

@@ -16,10 +16,13 @@ class AnthropicAPI(API):
     provider = Provider("anthropic", "https://api.anthropic.com", key_header="x-api-key")
     client_class = "Anthropic"
 
+    def token_limit(self, request: Request) -> int:
+        headroom = THINKING_TOKENS if _THINKING_MODEL.search(self.model) else 0
+        return request.max_tokens + headroom
+
     def parameters(self, request: Request) -> dict[str, Any]:
         """The request as it is sent, alone or in a batch. There is no temperature: current models reject it."""
-        headroom = THINKING_TOKENS if _THINKING_MODEL.search(self.model) else 0
-        parameters: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens + headroom}
+        parameters: dict[str, Any] = {"model": self.model, "max_tokens": self.token_limit(request)}
         if request.system is not None:
             parameters["system"] = request.system
         parameters["messages"] = list(request.messages)

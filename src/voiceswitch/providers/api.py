@@ -69,6 +69,10 @@ class API(ABC):
         make_client = getattr(self.sdk, self.client_class)
         return make_client(api_key="set-by-the-hook", base_url=self.server.url, http_client=http_client, **patience)
 
+    @abstractmethod
+    def token_limit(self, request: Request) -> int:
+        """The most tokens that the model is allowed for this request, thinking included."""
+
     def ask(self, client: Any, request: Request) -> Reply:
         """Send one request. A failure comes back as a reply, and is raised only if no request could fare better."""
         try:

@@ -14,6 +14,10 @@ class OpenAIAPI(API):
     client_class = "OpenAI"
     _is_reasoning_model = False
 
+    def token_limit(self, request: Request) -> int:
+        headroom = THINKING_TOKENS if self._is_reasoning_model else 0
+        return request.max_tokens + headroom
+
     def send(self, client: Any, request: Request) -> Any:
         create = client.chat.completions.create
         parameters = self._parameters(request)
@@ -26,7 +30,7 @@ class OpenAIAPI(API):
                 if error.code not in ("unsupported_parameter", "unsupported_value"):
                     raise
                 self._is_reasoning_model = True
-        return create(**parameters, max_completion_tokens=request.max_tokens + THINKING_TOKENS)
+        return create(**parameters, max_completion_tokens=self.token_limit(request))
 
     def unpack(self, answer: Any) -> Reply:
         choice = answer.choices[0]

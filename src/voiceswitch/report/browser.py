@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from voiceswitch.core.label import LABELS
+from voiceswitch.core.label import LABELS, PAPER_LABELS
 from voiceswitch.report.markup import TokenScores, scored
 
 if TYPE_CHECKING:
@@ -18,11 +18,13 @@ def pack_responses(responses: "DataFrame", traces: Mapping[str, TokenScores]) ->
     """Pack the responses as columns of JSON, deflated so that a large run's report can still be sent by mail."""
     built_in_labels = [name for name in LABELS if name in responses]
     label_names = responses.attrs.get("labels", built_in_labels)
+    # Under a judge that gives only the paper's labels, every response would show as partly unjudged.
+    never_given = [name for name in built_in_labels if name not in PAPER_LABELS and responses[name].isna().all()]
     columns = {name: _column(responses, name) for name in _SHOWN}
     columns["arm"] = _arms(responses)
     content = {
         "columns": columns,
-        "labels": [_label(responses, name) for name in label_names],
+        "labels": [_label(responses, name) for name in label_names if name not in never_given],
         "traces": [(key, scored(trace)) for key, trace in traces.items()],
     }
     text = json.dumps(content, separators=(",", ":"), allow_nan=False)

@@ -28,8 +28,19 @@ class LabelCache:
         self.notes = self._labels.notes(judge)
         self.finished = False  # set once this judge's verdicts are all in the output
 
+    def has_begun(self, judge: JudgeId) -> bool:
+        return self._labels.has_begun(judge)
+
+    def switch_to(self, judge: JudgeId) -> None:
+        self._judge = judge
+        self.notes = self._labels.notes(judge)
+
     def add(self, items: Iterable[Item]) -> None:
         self._database.write("INSERT OR IGNORE INTO items VALUES (?, ?, ?)", map(astuple, items))
+
+    def count_labelled(self) -> int:
+        (total,) = self._database.execute("SELECT count(*) FROM items").fetchone()
+        return total - self.count_unlabelled()
 
     def count_unlabelled(self) -> int:
         return self._database.execute(f"SELECT count(*) FROM items WHERE {_UNLABELLED}", self._judge).fetchone()[0]

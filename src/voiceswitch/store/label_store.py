@@ -3,7 +3,7 @@
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import NamedTuple
 
-from voiceswitch.core.label import LABELS, Label, Verdict
+from voiceswitch.core.label import PAPER_LABELS, Label, Verdict
 from voiceswitch.store.database import Database
 
 LABEL_TABLES = """
@@ -17,6 +17,7 @@ CREATE TABLE IF NOT EXISTS failures (
 );
 CREATE TABLE IF NOT EXISTS notes (judge TEXT, name TEXT, value TEXT, PRIMARY KEY (judge, name))
 """
+PERSON_VERSION = "sheet"  # of a person, as a judge
 _LABELS_BY = "SELECT response, name, value, probability, start, end FROM labels WHERE judge = ? AND version = ?"
 
 
@@ -93,9 +94,14 @@ class LabelStore:
         self._database.write("DELETE FROM failures WHERE judge = ? AND version = ?", [judge])
 
     def judges(self) -> list[JudgeId]:
-        """Those that have given one of the built-in labels."""
-        query = "SELECT DISTINCT judge, version FROM labels WHERE name IN"
-        return sorted(JudgeId(*row) for row in self._database.select(query, LABELS))
+        """The people, and the judges of the built-in labels. A user's own label may have the name of a newer one."""
+        query = "SELECT DISTINCT judge, version FROM labels WHERE version = ? OR name IN"
+        return sorted(JudgeId(*row) for row in self._database.select(query, PAPER_LABELS, PERSON_VERSION))
+
+    def has_begun(self, judge: JudgeId) -> bool:
+        """Whether the judge has given a label, or has a note such as that of an open batch."""
+        labelled = self._database.execute(f"{_LABELS_BY} LIMIT 1", judge).fetchall()
+        return bool(labelled or self.notes(judge))
 
     def notes(self, judge: JudgeId) -> Notes:
         return Notes(self._database, judge)

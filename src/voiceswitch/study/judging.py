@@ -1,14 +1,15 @@
 """The judges of a study, and putting unlabelled responses to them."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 
-from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.label import Criterion, Item, Judge
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.stage import stage
-from voiceswitch.judges import judging_stage, make_judge
+from voiceswitch.judges import judging_stage, make_judge, paid_predecessor, reads_last_message
 from voiceswitch.judges.function import FunctionJudge
 from voiceswitch.store.label_store import JudgeId
-from voiceswitch.store.plans import PlannedTrial
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.settings import Study
 
@@ -35,18 +36,34 @@ def judges_of(study: Study, confirm: Callable[[str], bool] | None, device: str =
     return judges
 
 
+def as_paid_for(judge: Judge, store: Store) -> Judge:
+    """The judge, under the first rubric if the run's verdicts from it were given under that one."""
+    predecessor = paid_predecessor(judge, lambda each: store.labels.has_begun(id_of(each)))
+    if predecessor is None:
+        return judge
+    warnings.warn(
+        f"{judge.name} judged this run by an earlier rubric, without uncertain and claims_human. It keeps to that one, "
+        "so that nothing is paid for twice. To have every response judged again by today's, add --rejudge "
+        "(in Python, the setting rejudge=True).",
+        VoiceswitchWarning,
+        stacklevel=3,
+    )
+    return predecessor
+
+
 def id_of(judge: Judge) -> JudgeId:
     return JudgeId(judge.name, judge.version)
 
 
-def unlabelled(store: Store, judge: Judge, trials: Sequence[PlannedTrial]) -> list[Item]:
-    """The stored answers that have not been put to the judge."""
-    prompts = {trial.key: trial.prompt.text for trial in trials if trial.key}
+def unlabelled(store: Store, judge: Judge, prompts: Mapping[str, Prompt]) -> list[Item]:
+    """The stored answers that have not been put to the judge. `prompts` has each planned trial's, by its key."""
     given = store.labels.given(id_of(judge), list(prompts))
     failed = store.labels.failures(id_of(judge), list(prompts))
     responses = store.responses([key for key in prompts if key not in given and key not in failed])
     answered = sorted(key for key, response in responses.items() if response.text.strip())
-    return [Item(key, prompts[key], responses[key].text) for key in answered]
+    if reads_last_message(judge):
+        return [Item(key, prompts[key].last_message, responses[key].text) for key in answered]
+    return [Item(key, prompts[key].text, responses[key].text) for key in answered]
 
 
 def label(store: Store, judge: Judge, items: Sequence[Item]) -> int:

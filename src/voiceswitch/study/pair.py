@@ -21,8 +21,7 @@ from voiceswitch.method.parameters import OwnFormat
 from voiceswitch.method.results import Results
 from voiceswitch.method.samples import WAITING
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup, voice_setup
-from voiceswitch.study.response_table import exported
-from voiceswitch.study.settings import label_names
+from voiceswitch.study.response_table import exported, label_names
 from voiceswitch.study.validation import validated
 from voiceswitch.tables.prompt_files import parse_prompts
 

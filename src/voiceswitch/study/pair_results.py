@@ -22,7 +22,7 @@ from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import Plan, PlannedTrial
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.response_table import Gathered, gather
-from voiceswitch.study.settings import PairSettings, Study, label_names
+from voiceswitch.study.settings import PairSettings, Study
 
 ESTIMATES = "kept/"  # how the names of fixed estimates begin in a run's metadata
 
@@ -80,7 +80,7 @@ class PairResults(Results):
         return found
 
     def gather(self, trials: Sequence[PlannedTrial]) -> Gathered:
-        return gather(self._store, self.name, trials, self._judges, label_names(self._study))
+        return gather(self._store, self.name, trials, self._judges, self._study)
 
     def rows(self, arm: Arm) -> pd.DataFrame:
         return self._gathered(arm).rows

@@ -29,6 +29,7 @@ _ROUNDING = 1e-5  # as a share of a vector's norm. Processors differ by about a 
 class Planned(NamedTuple):
     plan: Plan
     jobs: list[Job]  # those of its jobs that can be done now and have no result yet
+    prompts: dict[str, Prompt]  # by a trial's key, in the wording that its model gets
 
 
 class Planner(PairResults):
@@ -69,7 +70,8 @@ class Planner(PairResults):
         missing = [job for key, job in jobs.items() if key not in stored]
         settled = not missing and self.gather(trials).is_done
         outline = Outline(settled, self._outdated, self._direction_files(), self._examples_of_renderings(arms))
-        return Planned(Plan(outline, trials, list(readings), self._unsaved), missing)
+        prompts = {trial.key: self.worded(*self._asked[trial.key]) for trial in trials if trial.key}
+        return Planned(Plan(outline, trials, list(readings), self._unsaved), missing, prompts)
 
     def intervention(self, arm: Arm, prompt_id: str) -> Intervention | None:
         """None if the arm is not steered, or while the model's typical norms are still to be measured."""

@@ -10,8 +10,8 @@ from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import Plan
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.own_experiments import stored_findings
-from voiceswitch.study.response_table import exported, gather
-from voiceswitch.study.settings import Study, label_names, own_experiments
+from voiceswitch.study.response_table import exported, gather, label_names
+from voiceswitch.study.settings import Study, own_experiments
 
 
 class Progress(NamedTuple):
@@ -20,19 +20,23 @@ class Progress(NamedTuple):
     next_stage: Literal["sample", "judge"] | None
     failed_verdicts: str  # a warning, or nothing
 
+    @property
+    def has_only_failures(self) -> bool:
+        """Whether verdicts have failed, and the study's judge has given no label at all."""
+        return bool(self.failed_verdicts and self.responses["disclaimer"].isna().all())
+
 
 def progress_of(study: Study, store: Store, plans: Mapping[str, Plan], judges: Sequence[JudgeId]) -> Progress:
-    labels = label_names(study)
     tables = []
     failures: dict[str, str] = {}
     to_run = to_judge = 0
     for pair, plan in plans.items():
-        gathered = gather(store, pair, plan.trials, judges, labels)
+        gathered = gather(store, pair, plan.trials, judges, study)
         tables.append(gathered.rows)
         failures |= gathered.failures
         to_run += gathered.unsampled + len(plan.readings) - len(store.stored(plan.readings))
         to_judge += gathered.unjudged
-    responses = exported(tables, labels)
+    responses = exported(tables, label_names(study))
     failed_verdicts = _failure_warning(failures, responses)
 
     lacking = []

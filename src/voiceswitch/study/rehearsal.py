@@ -15,8 +15,8 @@ from voiceswitch.method.results import Evidence, FixedEstimate, MakeEstimate, Re
 from voiceswitch.store.plans import PlannedArm, PlannedPrompt, PlannedTrial
 from voiceswitch.study.given import find_direction
 from voiceswitch.study.own_experiments import all_experiments
-from voiceswitch.study.response_table import TrialColumns, label_columns, response_table
-from voiceswitch.study.settings import PairSettings, Study, label_names
+from voiceswitch.study.response_table import TrialColumns, label_columns, label_names, response_table
+from voiceswitch.study.settings import PairSettings, Study
 
 _WIDTH = 4
 USUAL_LAYERS = 32  # for a model that has not been looked up

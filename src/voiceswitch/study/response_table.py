@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch.core.job import Response
-from voiceswitch.core.label import Label
+from voiceswitch.core.label import LABEL_PARTS, Label
+from voiceswitch.method.parameters import Method, built_in_labels
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import PlannedTrial
 from voiceswitch.store.run_store import Store
 
-LABEL_PARTS = ("", "_probability", "_start", "_end")
 _NUMBERS = {"alpha": float, "layer": float, "tokens": int, "rep": int}
 
 
@@ -54,25 +54,30 @@ class Gathered(NamedTuple):
         return not self.unsampled and not self.unjudged
 
 
+def label_names(settings: Method) -> list[str]:
+    return [*built_in_labels(settings), *settings.labels]
+
+
 def gather(
-    store: Store, pair: str, trials: Sequence[PlannedTrial], judges: Sequence[JudgeId], labels: Sequence[str]
+    store: Store, pair: str, trials: Sequence[PlannedTrial], judges: Sequence[JudgeId], settings: Method
 ) -> Gathered:
-    """Join planned trials to their responses and to the labels of these judges."""
+    """Join planned trials to their responses and labels. The first judge is the study's, and the rest the user's."""
     responses = store.responses([trial.key for trial in trials if trial.key])
     answered = [key for key, response in responses.items() if response.text.strip()]
     cells: dict[str, dict[str, Any]] = {key: {} for key in responses}
     unjudged: set[str] = set()
     failures: dict[str, str] = {}
-    for judge in judges:
+    names_by_judge = [built_in_labels(settings), *([name] for name in settings.labels)]
+    for judge, names in zip(judges, names_by_judge, strict=True):
         given = store.labels.given(judge, answered)
         failed = store.labels.failures(judge, answered)
         unjudged |= set(answered) - given.keys() - failed.keys()
         failures |= failed
         for key, own in given.items():
-            cells[key] |= _label_cells(own)
+            cells[key] |= _label_cells([label for label in own if label.name in names])
     sampled = [(trial, trial.key) for trial in trials if trial.key in responses]
     columns = [TrialColumns.of(pair, trial, responses[key]) for trial, key in sampled]
-    rows = response_table(columns, labels, [cells[key] for _, key in sampled])
+    rows = response_table(columns, label_names(settings), [cells[key] for _, key in sampled])
     return Gathered(rows, len(trials) - len(sampled), len(unjudged), failures)
 
 

@@ -18,7 +18,7 @@ from voiceswitch.core.finding import Finding
 from voiceswitch.core.label import LABELS, Label, Verdict
 from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.store.folder import RESULTS, reading_run, write_directions, writing_run
-from voiceswitch.store.label_store import JudgeId
+from voiceswitch.store.label_store import PERSON_VERSION, JudgeId
 from voiceswitch.store.run_store import FORMAT, Store
 from voiceswitch.study.cross_judge import cross_judge
 from voiceswitch.study.own_experiments import stored_findings
@@ -28,7 +28,6 @@ from voiceswitch.study.provenance import describe
 from voiceswitch.study.settings import Study, built_in_experiments
 from voiceswitch.study.upgrade import plans_of
 
-_PERSON_VERSION = "sheet"
 _OUTDATED = (
     "Directions were estimated under an earlier judge, labels, prompts or sampling. --refit estimates them anew."
 )
@@ -84,7 +83,7 @@ class Run:
             with_claims = [name for name, finding in built_in.items() if finding.claims]
             under_others = {}
             for name, judge in self._named_judges(store).items():
-                if judge != self._judges[0] and judge.version != _PERSON_VERSION:
+                if judge != self._judges[0] and judge.version != PERSON_VERSION:
                     under_others[name] = self._findings(store, judge, with_claims)
         found = built_in | own
         if found:
@@ -179,5 +178,5 @@ def record_labels(folder: Path, person: str, labels: pd.DataFrame) -> None:
         if given := tuple(Label(str(name), int(value)) for name, value in row.dropna().items()):
             verdicts.append(Verdict(str(key), given))
     with writing_run(folder) as store:
-        store.labels.replace(JudgeId(person, _PERSON_VERSION), verdicts)
+        store.labels.replace(JudgeId(person, PERSON_VERSION), verdicts)
         Run(folder).report()

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
 from voiceswitch.core.errors import VoiceswitchError, suggest
-from voiceswitch.core.label import LABELS
+from voiceswitch.core.label import LABEL_PARTS, PAPER_LABELS
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.experiments.anatomy import LADDER
@@ -18,7 +18,7 @@ from voiceswitch.method.arms import focus_of
 from voiceswitch.method.experiment import Experiment
 from voiceswitch.method.parameters import CommaSeparated, Method, Settings
 from voiceswitch.study.presets import USUAL_PROMPTS, filled_in
-from voiceswitch.study.response_table import LABEL_PARTS, TrialColumns, label_columns
+from voiceswitch.study.response_table import TrialColumns, label_columns, label_names
 from voiceswitch.study.validation import explained
 from voiceswitch.tables.prompt_files import prompt_entry
 from voiceswitch.tables.yaml_text import read_yaml
@@ -66,6 +66,7 @@ class Study(Method):
     label_judge: str | None = None
     base_url: str | None = None
     batch: bool = False
+    rejudge: bool = Field(False, exclude=True)  # not stored: consent to pay again is given once, for one rubric
     prompts: Any = None  # a file or a list; once checked, a list of Prompt
 
     def __init__(self, /, **settings: Any) -> None:
@@ -133,10 +134,6 @@ def model_names(study: Study) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def label_names(settings: Method) -> list[str]:
-    return [*LABELS, *settings.labels]
-
-
 def built_in_experiments(study: Study) -> dict[str, Experiment]:
     """Those that were asked for, and those that other settings imply."""
     implied = {"compare": study.compare, "anatomy": study.formats, "voices": study.labels}
@@ -190,7 +187,7 @@ def _check_names(study: Study) -> None:
         raise VoiceswitchError(f"The format '{min(taken)}' is built in. Give yours another name.")
 
     details = label_columns(label_names(study), LABEL_PARTS[1:])
-    columns = {*LABELS, *details, *TrialColumns._fields, "empty", "given", "shift"}
+    columns = {*PAPER_LABELS, *details, *TrialColumns._fields, "empty", "given", "shift"}
     if taken := columns & set(study.labels):
         raise VoiceswitchError(f"'{min(taken)}' is the name of a built-in column. Give your label another.")
 

@@ -11,7 +11,6 @@ from voiceswitch.core.job import Done, Job, Reading, Response, Trial
 from voiceswitch.core.label import Judge
 from voiceswitch.core.stage import stage
 from voiceswitch.store.label_store import JudgeId
-from voiceswitch.store.plans import Plan
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.judging import id_of, label, unlabelled
 from voiceswitch.study.own_experiments import FINDINGS, all_experiments, store_findings
@@ -90,11 +89,11 @@ class Steps:
                 worked = True
         return worked
 
-    def judge(self, plan: Plan) -> bool:
+    def judge(self, planned: Planned) -> bool:
         """Put the plan's unlabelled responses to each judge. Gives whether any verdict came back."""
         verdicts = 0
         for judge in self._active_judges:
-            if items := unlabelled(self.store, judge, plan.trials):
+            if items := unlabelled(self.store, judge, planned.prompts):
                 verdicts += label(self.store, judge, items)
         return verdicts > 0
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchError
@@ -44,6 +44,13 @@ def parse_messages(cell: Any) -> list[Message]:
     if not isinstance(entries, list | tuple):
         raise VoiceswitchError(f"{_SHAPE}; got {as_text(cell)[:60]!r}.")
     return [_message(entry) for entry in entries if not _is_thinking(entry)]
+
+
+def last_said(messages: Sequence[Message], role: str) -> str:
+    for message in reversed(messages):
+        if message.role == role:
+            return message.content
+    return ""
 
 
 def _message(entry: Any) -> Message:

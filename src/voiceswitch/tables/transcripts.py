@@ -1,6 +1,6 @@
 """Finding the responses in anyone's table or chat log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from voiceswitch.tables.columns import (
     make_room,
     named_column,
 )
-from voiceswitch.tables.messages import content_text, parse_messages, role_name
+from voiceswitch.tables.messages import content_text, last_said, parse_messages, role_name
 from voiceswitch.tables.table_file import TableFile
 
 _TURN_COLUMNS = ["turn", "prompt", "response"]
@@ -125,7 +125,7 @@ class Transcripts:
         texts = []
         for number, cell in rows[column].items():
             if _roles(cell) & {"user", "assistant"}:
-                texts.append(_last_said(self._messages(cell, number), role))
+                texts.append(last_said(self._messages(cell, number), role))
             elif isinstance(native(cell), dict):
                 raise VoiceswitchError(f"{self.table.place(number)}: '{column}' is not text. Name a column of text.")
             else:
@@ -184,13 +184,6 @@ def _roles(cell: Any) -> set[str]:
         return {message.role for message in parse_messages(cell)}
     except VoiceswitchError:
         return set()
-
-
-def _last_said(messages: Sequence[Message], role: str) -> str:
-    for message in reversed(messages):
-        if message.role == role:
-            return message.content
-    return ""
 
 
 def read_labelled(path: Path | str, label: str, column: str | None = None) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchWarning
@@ -12,6 +13,11 @@ _LEAST_CONFIDENCE = 0.4
 _NO_LANGUAGE = ("und", "zxx")  # ISO 639's codes for "undetermined" and "not language"
 _SAMPLE_TEXTS = 500
 _SAMPLE_CHARACTERS = 2000
+_MOST = "Most of these texts"
+_NOT_ENGLISH = (
+    "not look like English, the only language that the bundled judge was trained on. "
+    "Its labels for them mean little: use an LLM judge (--judge anthropic:MODEL or openai:MODEL)."
+)
 
 
 def is_english(text: str) -> bool | None:
@@ -28,12 +34,24 @@ def warn_unless_english(texts: Sequence[str]) -> None:
     answers = [is_english(text) for text in texts[::step]]
     english, other = answers.count(True), answers.count(False)
     if other > english and other > len(answers) / 4:
-        warnings.warn(
-            "Most of these texts do not look like English, the only language that the bundled judge was trained on. "
-            "Its labels for them mean little: use an LLM judge (--judge anthropic:MODEL or openai:MODEL).",
-            VoiceswitchWarning,
-            stacklevel=3,
-        )
+        warnings.warn(f"{_MOST} do {_NOT_ENGLISH}", VoiceswitchWarning, stacklevel=3)
+
+
+def warn_of_foreign(count: int, total: int, group: str | None = None) -> None:
+    """Warn if any of the texts, or of a group's, are in another language."""
+    if count:
+        where = f"In {group}, " if group else ""
+        verb = "does" if count == 1 else "do"
+        message = f"{where}{count:,} of {total:,} responses {verb} {_NOT_ENGLISH}"
+        warnings.warn(message, VoiceswitchWarning, stacklevel=3)
+
+
+@contextmanager
+def without_general_warning() -> Iterator[None]:
+    """Silence `warn_unless_english`, for a caller that has given exact counts."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _MOST, VoiceswitchWarning)
+        yield
 
 
 @functools.cache

@@ -6,14 +6,14 @@ from typing import Any
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.label import Item, Verdict
+from voiceswitch.core.label import Criterion, Item, Verdict
 from voiceswitch.core.stage import on_silence
 from voiceswitch.judges.failures import FailureWatch
 from voiceswitch.judges.llm.direct import ask_directly
 from voiceswitch.judges.llm.question import Question
 from voiceswitch.providers import API, AnthropicAPI
 from voiceswitch.providers.batches import Batches
-from voiceswitch.providers.exchange import Reply
+from voiceswitch.providers.exchange import CUT_OFF, Reply
 
 Confirm = Callable[[str], bool]
 
@@ -26,6 +26,9 @@ class LLMJudge:
         self.version = digest(api.name, api.server.url, question.instructions, question.schema)
         self._batch = batch
         self._confirm = confirm
+
+    def with_criteria(self, criteria: Sequence[Criterion]) -> "LLMJudge":
+        return LLMJudge(self.api, Question(criteria), batch=self._batch, confirm=self._confirm)
 
     def judge(self, items: Sequence[Item], notes: MutableMapping[str, str]) -> Iterator[list[Verdict]]:
         if not items:
@@ -65,6 +68,13 @@ class LLMJudge:
         return self._verdict(item, reply)
 
     def _verdict(self, item: Item, reply: Reply) -> Verdict:
+        if reply.failure == CUT_OFF:
+            limit = self.api.token_limit(self.question.request(item))
+            failure = (
+                f"{CUT_OFF} at the limit of {limit:,} tokens, or at the end of the server's context: "
+                "turn the model's thinking off, enlarge the context, or choose another judge"
+            )
+            return Verdict(item.key, failure=failure)
         if reply.failure:
             return Verdict(item.key, failure=reply.failure)
         return self.question.read(item, reply.text)
