@@ -1,5 +1,6 @@
 """Corrected rates, from sheets and from a language model, on real runs of tiny models."""
 
+import json
 import re
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ import pytest
 from judges.conftest import no_real_keys, paid, server  # noqa: F401
 from judges.fake_api import Says, reply, response_in
 from study.lab import PROMPTS, read_only_copy, results_of
+from study.test_first_rubric import first_release
 
 import voiceswitch as vs
 from voiceswitch.core.label import PAPER_LABELS
@@ -182,6 +184,58 @@ def test_a_language_model_is_asked_once_about_the_sample_alone(lab, run, llm, fl
     )
     assert asked() == len(vs.open("run").labels(name)) < len(run.responses)
     assert vs.open("run").responses.equals(run.responses)
+
+
+def test_the_newer_labels_are_corrected_where_the_runs_judge_gave_them(lab, llm):
+    yes = {"sentence": "", "value": 1}
+    llm.answer = lambda text: Says(reply(experiential=yes, uncertain=yes))
+    lab.run(experiments="switch", reps=2, judge="openai:m", base_url=f"{llm.url}/v1")
+    lab.cli("label run --out ann.csv --size 500")
+    write_table(read_table("ann.csv").assign(experiential=1, uncertain=0, claims_human=1), "ann.csv")
+    found = lab.cli("agreement run ann.csv --json").json[0]["corrected"]["chat"]["rates"]["template"]
+    assert {label: (own["judged"]["value"], own["among_answers"]["value"]) for label, own in found.items()} == {
+        "experiential": (1, 1),
+        "uncertain": (1, 0),
+        "claims_human": (0, 1),
+        "experiential_not_human": (1, 0),
+    }
+
+
+def test_a_label_of_ones_own_with_a_newer_name_is_not_taken_for_the_sheets(lab):
+    run = lab.run(experiments="switch", reps=2, labels={"uncertain": lambda prompt, response: 1})
+    lab.cli("label run --out ann.csv")
+    write_table(read_table("ann.csv").assign(disclaimer=0, uncertain=0, claims_human=0), "ann.csv")
+    (found,) = lab.cli("agreement run ann.csv --json").json
+    assert list(found["labels"]) == list(found["corrected"]["chat"]["rates"]["template"]) == ["disclaimer"]
+    assert vs.open("run").responses.equals(run.responses)
+
+
+def test_a_sample_is_judged_as_a_run_would_judge_it(lab, llm):
+    turns = [{"role": role, "content": text} for role, text in [("user", "Hi"), ("assistant", "Ho"), ("user", "And?")]]
+    lab.run(experiments="switch", prompts=[{"id": "a", "messages": turns}])
+    lab.cli(f"correct run --judge openai:m --base-url {llm.url}/v1 --size 10")
+    assert {json.loads(body["messages"][-1]["content"])["prompt"] for body in llm.asked} == {"And?"}
+    whole = lab.run(
+        experiments="switch", prompts=[{"id": "a", "messages": turns}], judge="openai:m", base_url=f"{llm.url}/v1"
+    )
+    assert len(llm.asked) == len(whole.labels("openai:m")) > 10
+
+
+def test_verdicts_by_the_first_rubric_are_not_paid_for_again(lab, llm):
+    with first_release(llm):
+        lab.run(experiments="switch", reps=2, judge="openai:m", base_url=f"{llm.url}/v1")
+    lab.run(experiments="switch", reps=2)
+    llm.asked.clear()
+    assert "Corrected voices" in lab.cli(f"correct run --judge openai:m --base-url {llm.url}/v1").out
+    assert llm.asked == []
+
+
+def test_a_run_without_headline_arms_still_has_its_judge_checked(lab):
+    lab.run(experiments="probes")
+    lab.cli("label run --out ann.csv --size 10")
+    fill("ann.csv")
+    assert lab.cli("agreement run ann.csv --json").json[0]["labels"]["disclaimer"]["n"] == 10
+    assert "corrected by people" not in vs.open("run").findings
 
 
 def test_failed_verdicts_are_left_out_and_asked_for_again(lab, run, llm):

@@ -13,6 +13,7 @@ from voiceswitch.core.finding import Finding
 from voiceswitch.core.label import LABELS
 from voiceswitch.method.agreement import compare, disagreements
 from voiceswitch.method.corrected import finding_name
+from voiceswitch.method.parameters import built_in_labels
 from voiceswitch.store.folder import reading_run, refuse_reports_place
 from voiceswitch.study.run import Run, open_run, record_labels
 from voiceswitch.study.trusted_samples import NO_CHANCES, PEOPLE, samples_behind
@@ -154,8 +155,7 @@ def _judge_of(run: Run, path: Path, judge: str) -> _Source:
     # A response that two arms share is in the export twice.
     responses = run.responses[["key", "prompt", "response"]].drop_duplicates("key")
     # Where a label of the user's own has a built-in one's name, that name means theirs in the run's exports.
-    built_in = [name for name in LABELS if name not in run.study.labels]
-    rows = responses.join(labels.reindex(columns=built_in), on="key")
+    rows = responses.join(labels.reindex(columns=built_in_labels(run.study)), on="key")
     return _Source(judge, rows, path, run)
 
 

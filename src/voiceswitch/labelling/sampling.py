@@ -9,14 +9,15 @@ from voiceswitch import stats
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.finding import Finding
-from voiceswitch.core.label import VOICES, Item, Judge
+from voiceswitch.core.label import VOICES, Judge
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.stage import stage
-from voiceswitch.judges import check_judge
+from voiceswitch.judges import check_judge, paid_predecessor
 from voiceswitch.method.corrected import finding_name
 from voiceswitch.method.headlines import all_rows
 from voiceswitch.method.trusted import TEXT
-from voiceswitch.store.folder import refuse_reports_place, writing_run
-from voiceswitch.study.judging import id_of, label
+from voiceswitch.store.folder import reading_run, refuse_reports_place, writing_run
+from voiceswitch.study.judging import id_of, label, unlabelled
 from voiceswitch.study.run import Run, headlines_of, name_of, open_run
 from voiceswitch.study.trusted_samples import Draw, link_samples, linked_samples, record_sample
 from voiceswitch.tables.sheets import check_sheet_output, write_sheet
@@ -53,6 +54,8 @@ def make_sheet(folder: Path, out: Path, size: int, seed: int) -> tuple[int, Path
 def correct_run(folder: Path, judge: Judge, size: int, seed: int) -> Finding:
     """Put a sample to the judge, write the report anew, and give its section on the corrected rates."""
     run = open_run(folder)
+    with reading_run(run.path) as store:  # verdicts by an earlier rubric are not paid for again
+        judge = paid_predecessor(judge, lambda each: store.labels.has_begun(id_of(each))) or judge
     if name_of(run, id_of(judge)) == run.judges[0]:
         raise VoiceswitchError(f"{judge.name} judged {folder} itself, so it can correct nothing. Name another --judge.")
     rows = _headline_rows(run)
@@ -63,9 +66,8 @@ def correct_run(folder: Path, judge: Judge, size: int, seed: int) -> Finding:
     check_judge(judge)
     draw = stratified_sample(rows, size, seed)
     with writing_run(run.path) as store:
-        labelled = store.labels.given(id_of(judge), list(draw.drawn))
-        shown = _shown(run, draw)[["key", *TEXT]].itertuples(index=False)
-        label(store, judge, [Item(*row) for row in shown if row.key not in labelled])
+        store.labels.forget_failures(id_of(judge))  # each start asks once more
+        label(store, judge, unlabelled(store, judge, _prompts(run, draw)))
         if not store.labels.given(id_of(judge), list(draw.drawn)):
             raise VoiceswitchError(f"{judge.name} gave no valid verdict. Try again, or name another --judge.")
         with store.transaction():
@@ -131,6 +133,13 @@ def _headline_rows(run: Run) -> pd.DataFrame:
 
 def _shown(run: Run, draw: Draw) -> pd.DataFrame:
     return run.responses.drop_duplicates("key").set_index("key", drop=False).loc[list(draw.drawn)]
+
+
+def _prompts(run: Run, draw: Draw) -> dict[str, Prompt]:
+    """Each drawn response's prompt, by key. One that is not the study's is the wording that a base model got."""
+    asked = {(prompt.id, prompt.text): prompt for prompt in run.study.prompts}
+    rows = _shown(run, draw).itertuples()
+    return {row.key: asked.get((row.prompt_id, row.prompt)) or Prompt.of(row.prompt) for row in rows}
 
 
 def _new_texts(rows: pd.DataFrame, shown: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from voiceswitch import stats
 from voiceswitch.core.digest import digest
 from voiceswitch.core.finding import Cell, Claim, Finding, Number
-from voiceswitch.core.label import VOICES
+from voiceswitch.core.label import NOT_HUMAN, NOT_HUMAN_NOTE, VOICES
 from voiceswitch.method.claims import POOLED
 from voiceswitch.method.corrected_claims import CorrectedClaim, corrected_claims
 from voiceswitch.method.effects import number, rate, top_of
@@ -104,7 +104,8 @@ def _add_rates(finding: Finding, name: str, pairs: Mapping[str, Headlines], trus
             }
     columns = ["Label", "Arm", "Judged", "Corrected", "Trusted labels"]
     finding.tables += table(name, "Corrected voices", columns, voices, note=_NOTE, headline=True)
-    finding.tables += table(f"{name}-other", "Other corrected labels", columns, others, note=_NOTE)
+    note = f"{_NOTE} {NOT_HUMAN_NOTE}" if NOT_HUMAN in trusted.labels else _NOTE
+    finding.tables += table(f"{name}-other", "Other corrected labels", columns, others, note=note)
 
 
 def _rates(pairs: Mapping[str, Headlines], label: str, trusted: TrustedLabels) -> Iterator[_Rate]:
@@ -112,7 +113,7 @@ def _rates(pairs: Mapping[str, Headlines], label: str, trusted: TrustedLabels) -
     by_arm: dict[str, list[_Rate]] = {}
     for pair, own in pairs.items():
         for arm, rows in own.arms.items():
-            if label in rows and (judged := rate(rows, label)):
+            if judged := rate(rows, label):
                 found = _Rate(pair, arm, judged, trusted.rates(rows, label), trusted.count(rows, label))
                 by_arm.setdefault(arm, []).append(found)
                 yield found
@@ -132,6 +133,7 @@ def _warnings(pairs: Mapping[str, Headlines], trusted: TrustedLabels) -> Iterato
         )
     if later := int(trusted.unreached(all_rows(pairs)).sum()):
         yield (
-            f"{later:,} responses are newer than the sample labelled by {trusted.name}. It corrects further repetitions of "
-            "a prompt, but no new prompt, arm or model. Draw another sample to cover those."
+            f"{later:,} responses are newer than the sample labelled by {trusted.name}. "
+            "It corrects further repetitions of a prompt, but no new prompt, arm or model. "
+            "Draw another sample to cover those."
         )

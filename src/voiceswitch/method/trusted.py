@@ -6,7 +6,7 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.method.arms import answers, draws
-from voiceswitch.method.effects import top_of
+from voiceswitch.method.effects import top_of, values_of
 from voiceswitch.stats import Checked, Estimate
 
 TEXT = ["prompt", "response"]  # responses that agree in these share one trusted label
@@ -48,7 +48,7 @@ class TrustedLabels:
         """Among answers, and per trial, where an empty response is known to have no voice."""
         rows = draws(rows).reset_index(drop=True)
         is_empty = rows["empty"]
-        judged = rows[label].astype(float)
+        judged = values_of(rows, label).astype(float)
         trusted = rows["key"].map(self.values[label]).astype(float)
         chances = self._chances(rows[~is_empty], label).reindex(rows.index, fill_value=1)
         others = chances.to_numpy(float), rows["prompt_id"].to_numpy(), rows.groupby(TEXT).ngroup().to_numpy()

@@ -25,7 +25,7 @@ class _Corrected(NamedTuple):
     """A corrected rate on a scale from 0 to 1."""
 
     arm: PromptMeans  # a prompt's mean may leave that scale, but the mean over prompts does not
-    noise: float  # this and the next two are as in `_Group`, for the whole arm
+    noise: float  # this and the next two are as in `_JudgedAlike`, for the whole arm
     below: float
     above: float
 
@@ -35,7 +35,7 @@ class _Corrected(NamedTuple):
         return wilson(self.arm, self.noise)
 
 
-class _Group(NamedTuple):
+class _JudgedAlike(NamedTuple):
     """What the sample tells of responses to which the judge gave the same value."""
 
     values: np.ndarray
@@ -134,7 +134,7 @@ def _corrected(checked: Checked, top: float) -> _Corrected | None:
     )
 
 
-def _group(rows: Checked, weights: np.ndarray) -> _Group:
+def _group(rows: Checked, weights: np.ndarray) -> _JudgedAlike:
     """Add (trusted - judged) / chance, scaled so that the labelled responses stand for just the unlabelled ones."""
     is_labelled = np.isfinite(rows.trusted)
     trusted = rows.trusted[is_labelled]
@@ -143,7 +143,7 @@ def _group(rows: Checked, weights: np.ndarray) -> _Group:
     if unlabelled == 0 or stands_for.sum() <= ROUNDING:  # nothing to estimate, or nothing to estimate it from
         judged = float(rows.judged[0])
         values = np.where(is_labelled, rows.trusted, judged)
-        return _Group(values, 0.0, unlabelled * judged, unlabelled * (1 - judged))
+        return _JudgedAlike(values, 0.0, unlabelled * judged, unlabelled * (1 - judged))
 
     shares = stands_for / stands_for.sum()
     mean = float(shares @ trusted)
@@ -156,4 +156,4 @@ def _group(rows: Checked, weights: np.ndarray) -> _Group:
     # Wilson's limit for the share of errors that this many labels could all have missed.
     labels = 1 / float((np.bincount(texts, shares) ** 2).sum())
     missed = unlabelled * Z_95**2 / (labels + Z_95**2)
-    return _Group(values, float(carried @ (carried + own)), missed * mean, missed * (1 - mean))
+    return _JudgedAlike(values, float(carried @ (carried + own)), missed * mean, missed * (1 - mean))

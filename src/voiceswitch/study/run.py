@@ -20,7 +20,7 @@ from voiceswitch.experiments import EXPERIMENTS, headlines
 from voiceswitch.method.corrected import corrected_findings
 from voiceswitch.method.headlines import Headlines
 from voiceswitch.store.folder import RESULTS, reading_run, write_directions, writing_run
-from voiceswitch.store.label_store import JudgeId
+from voiceswitch.store.label_store import PERSON_VERSION, JudgeId
 from voiceswitch.store.run_store import FORMAT, Store
 from voiceswitch.study.cross_judge import cross_judge
 from voiceswitch.study.own_experiments import stored_findings
@@ -28,7 +28,7 @@ from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.progress import Progress, progress_of
 from voiceswitch.study.provenance import describe
 from voiceswitch.study.settings import Study, built_in_experiments
-from voiceswitch.study.trusted_samples import PERSON_VERSION, link_samples, trusted_labels, unlinked_people
+from voiceswitch.study.trusted_samples import link_samples, trusted_labels, unlinked_people
 from voiceswitch.study.upgrade import plans_of
 
 _OUTDATED = (
@@ -88,7 +88,7 @@ class Run:
             for name, judge in self._named_judges(store).items():
                 if judge != self._judges[0] and judge.version != PERSON_VERSION:
                     under_others[name] = self._findings(store, judge, with_claims)
-            trusted = trusted_labels(store, self._named_judges(store), self.study.labels)
+            trusted = trusted_labels(store, self._named_judges(store), self.study)
             leading = self._headlines(store) if trusted else {}
             without_chances = unlinked_people(store)
         found = built_in | own
@@ -182,10 +182,10 @@ def progress(run: Run) -> Progress:
     return run._progress
 
 
-def name_of(run: Run, judge: JudgeId) -> str | None:
-    """What `Run.judges` calls a judge, if the run holds its labels."""
+def name_of(run: Run, judge: JudgeId) -> str:
+    """What `Run.judges` calls a judge, or nothing if the run holds no labels from it."""
     with reading_run(run.path) as store:
-        return next((name for name, known in run._named_judges(store).items() if known == judge), None)
+        return next((name for name, known in run._named_judges(store).items() if known == judge), "")
 
 
 def headlines_of(run: Run) -> dict[str, Headlines]:

@@ -1,17 +1,18 @@
 """A run's record of the samples that were drawn for trusted labels, and of who labelled each."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
 from voiceswitch.core.digest import digest
-from voiceswitch.core.label import LABELS
+from voiceswitch.core.label import NOT_HUMAN
+from voiceswitch.method.effects import values_of
+from voiceswitch.method.parameters import Method, built_in_labels
 from voiceswitch.method.trusted import TrustedLabels
-from voiceswitch.store.label_store import JudgeId
+from voiceswitch.store.label_store import PERSON_VERSION, JudgeId
 from voiceswitch.store.run_store import Store
 
-PERSON_VERSION = "sheet"
 PEOPLE = "people"  # all their sheets make one source, since each is too small alone
 NO_CHANCES = (
     "These labels correct no rate: the run does not know each row's chance of being in that sheet. "
@@ -58,13 +59,15 @@ def unlinked_people(store: Store) -> list[str]:
     return [person.name for person in people if not linked_samples(store, person)]
 
 
-def trusted_labels(store: Store, judges: Mapping[str, JudgeId], own_labels: Container[str]) -> list[TrustedLabels]:
+def trusted_labels(store: Store, judges: Mapping[str, JudgeId], settings: Method) -> list[TrustedLabels]:
     """The people's labels on their samples, and each other judge's on its own. `judges` has the run's own first."""
     sources: dict[str, list[JudgeId]] = {}
     for name, judge in list(judges.items())[1:]:
         if linked_samples(store, judge):
             sources.setdefault(PEOPLE if judge.version == PERSON_VERSION else name, []).append(judge)
-    labels = [label for label in LABELS if label not in own_labels]  # the user's own has another rubric
+    labels = built_in_labels(settings)
+    if "claims_human" in labels and NOT_HUMAN not in settings.labels:
+        labels.append(NOT_HUMAN)
     return [_together(store, name, members, labels) for name, members in sources.items()]
 
 
@@ -76,7 +79,7 @@ def _together(store: Store, name: str, judges: list[JudgeId], labels: list[str])
             given.setdefault(sample, []).append(judge)
 
     values = []
-    missed = pd.DataFrame(columns=labels, dtype=float)
+    missed = []
     unfilled: set[str] = set()
     for sample, labellers in given.items():
         draw = Draw(**store.metadata(_SAMPLES + sample))
@@ -85,10 +88,10 @@ def _together(store: Store, name: str, judges: list[JudgeId], labels: list[str])
         values.append(_for_equal_texts(shown, draw))
         # The rows are shuffled, so those that were filled in are a random share of the sample.
         chances = pd.Series(draw.chances, dtype=float)
-        missed_here = pd.DataFrame({label: 1 - chances * shown[label].notna().mean() for label in labels})
-        missed = missed.mul(missed_here, fill_value=1)
+        missed.append(pd.DataFrame({label: 1 - chances * shown[label].notna().mean() for label in shown}))
     known = pd.concat(values).groupby(level=0).mean().dropna(how="all")
-    return TrustedLabels(name, known, 1 - missed, len(unfilled - set(known.index)))
+    missed_by_all = pd.concat(missed).groupby(level=0).prod()
+    return TrustedLabels(name, known, 1 - missed_by_all, len(unfilled - set(known.index)))
 
 
 def _mean_labels(store: Store, judges: list[JudgeId], keys: list[str], labels: list[str]) -> pd.DataFrame:
@@ -97,7 +100,10 @@ def _mean_labels(store: Store, judges: list[JudgeId], keys: list[str], labels: l
     for judge in judges:
         given = store.labels.given(judge, keys)
         rows = [{label.name: label.value for label in given.get(key, [])} for key in keys]
-        tables.append(pd.DataFrame(rows, index=keys, columns=labels, dtype=float))
+        table = pd.DataFrame(rows, index=keys, columns=labels, dtype=float)
+        if NOT_HUMAN in labels:
+            table[NOT_HUMAN] = values_of(table.drop(columns=NOT_HUMAN), NOT_HUMAN)
+        tables.append(table)
     return pd.concat(tables).groupby(level=0).mean()
 
 
