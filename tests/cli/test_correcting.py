@@ -124,7 +124,8 @@ def test_a_partly_filled_sheet_is_a_smaller_sample_whether_or_not_its_blank_rows
     assert "60 sampled responses have no label from people" in lab.cli("agreement run ann.csv").err
     part = rates()
     assert total_width(part) > total_width(whole)
-    write_table(sheet[:30], "ann.csv")
+    sheet.loc[sheet.index[30], "key"] = "1.2E+31"  # as a spreadsheet may spoil one
+    write_table(sheet[:31], "ann.csv")
     lab.cli("agreement run ann.csv")
     assert rates() == part
 

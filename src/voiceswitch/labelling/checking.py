@@ -89,7 +89,7 @@ def _record_if_sheet(source: _Source, other: _Source, labels: pd.DataFrame, find
         return
     with reading_run(other.path) as store:
         # A sheet with four labels is older than any recorded sample, though a large one may hold all its rows.
-        samples = samples_behind(store, set(source.rows["key"]) - {""}, may_be_part=set(LABELS) <= set(source.rows))
+        samples = samples_behind(store, set(source.rows["key"]), may_be_part=set(LABELS) <= set(source.rows))
     recorded = record_labels(other.path, source.name, labels.reindex(columns=LABELS).astype("Int64"), samples)
     finding.summary.append(f"These labels are now on record in {other.path} as {source.name}.")
     if not samples:

@@ -1,6 +1,7 @@
 """The report's section that corrects the headline rates and effects for the judge's errors."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from voiceswitch import stats
@@ -104,7 +105,8 @@ def _add_rates(finding: Finding, name: str, pairs: Mapping[str, Headlines], trus
             }
     columns = ["Label", "Arm", "Judged", "Corrected", "Trusted labels"]
     finding.tables += table(name, "Corrected voices", columns, voices, note=_NOTE, headline=True)
-    note = f"{_NOTE} {NOT_HUMAN_NOTE}" if NOT_HUMAN in trusted.labels else _NOTE
+    shown = {row[0] for row in chain.from_iterable(others.values())}
+    note = f"{_NOTE} {NOT_HUMAN_NOTE}" if NOT_HUMAN in shown else _NOTE
     finding.tables += table(f"{name}-other", "Other corrected labels", columns, others, note=note)
 
 

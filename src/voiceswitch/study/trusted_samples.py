@@ -39,8 +39,9 @@ def record_sample(store: Store, draw: Draw) -> None:
 def samples_behind(store: Store, keys: set[str], may_be_part: bool) -> list[str]:
     """Name the smallest recorded sample that holds a sheet's keys, or else all that were pasted into the sheet."""
     draws = sorted((Draw(**stored) for stored in store.metadata_under(_SAMPLES)), key=lambda draw: len(draw.drawn))
+    known = {key for key in keys if any(key in draw.chances or key in draw.drawn for draw in draws)}  # not a spoilt one
     for draw in draws:
-        if keys == draw.drawn.keys() or (may_be_part and keys < draw.drawn.keys()):
+        if known == draw.drawn.keys() or (may_be_part and known and known < draw.drawn.keys()):
             return [draw.name]
     return [draw.name for draw in draws if draw.drawn.keys() <= keys]
 
