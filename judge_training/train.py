@@ -20,7 +20,7 @@ def train_reader(name: str, folder: Path, seed: int) -> None:
     recipe = readers.RECIPES[name]
     reader = checkpoint.pretrained(recipe.encoder, recipe.revision, recipe.depths)
     for head in reader.heads:
-        torch.nn.init.constant_(head.bias, -1.5)
+        torch.nn.init.constant_(head.bias, -2.5)
     training, _ = corpus.read_splits()
     readers.fit(reader, recipe, examples(training, corpus.read_sentences()), random.Random(seed))
     checkpoint.save_reader(folder / f"{name}.safetensors", reader, recipe.encoder, recipe.revision, recipe.rank)
