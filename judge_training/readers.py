@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from voiceswitch.judges.bundled.batching import padded_length
+from voiceswitch.judges.bundled.placement import cpu_dtype
 from voiceswitch.judges.bundled.reader import CLAIMS, Reader
 from voiceswitch.judges.bundled.windows import WINDOW, Passage, Window
-from voiceswitch.models.hardware import cpu_has_bfloat16
 
 EARLY_HEADS_WEIGHT = 0.3
 WINDOWS = (WINDOW // 3, WINDOW * 2 // 3, WINDOW, WINDOW)  # drawn anew for each text, so that the edges move
@@ -120,6 +120,7 @@ def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random
     encoder = reader.encoder
     encoder.embeddings.requires_grad_(False)
     encoder.encoder.rel_embeddings.requires_grad_(False)
+    encoder.encoder.LayerNorm.requires_grad_(False)
     if recipe.rank:
         # The backward pass stops above the two lowest layers.
         matrices = r"encoder\.layer\.([2-9]|1\d)\..*(_proj|dense)"
@@ -131,8 +132,12 @@ def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random
 
 
 def _descend(reader: Reader, recipe: Recipe, steps: list[list[Lesson]]) -> None:
+    """The encoder works in the quickest precision, and the optimiser on exact copies of its weights."""
     trained = [weight for weight in reader.encoder.parameters() if weight.requires_grad]
-    groups = [{"params": trained}, {"params": reader.heads.parameters(), "lr": 2e-3}]
+    exact = [weight.detach().clone() for weight in trained]
+    frozen = [(weight, weight.detach()) for weight in reader.encoder.parameters() if not weight.requires_grad]
+    reader.encoder.to(cpu_dtype())
+    groups = [{"params": exact}, {"params": reader.heads.parameters(), "lr": 2e-3}]
     optimiser = torch.optim.AdamW(groups, lr=recipe.rate, weight_decay=0, fused=True)
 
     def share_of_rate(step: int) -> float:
@@ -144,22 +149,26 @@ def _descend(reader: Reader, recipe: Recipe, steps: list[list[Lesson]]) -> None:
     head_weights = torch.full((len(reader.heads), 1, 1), EARLY_HEADS_WEIGHT)
     head_weights[-1] = 1
     loss_weights = head_weights * torch.tensor(recipe.loss_weights)
-    reader.train()
+    reader.eval()  # drawing dropout's masks is slow on a CPU
     began = time.monotonic()
     recent = 0.0
     for step, batch in enumerate(steps, 1):
-        with torch.autocast("cpu", enabled=cpu_has_bfloat16()):
-            logits = reader([lesson.window for lesson in batch], padded_length(batch[-1].window))
+        logits = reader([lesson.window for lesson in batch], padded_length(batch[-1].window))
         targets = torch.cat([lesson.targets for lesson in batch]).nan_to_num().expand_as(logits)
         weights = torch.cat([lesson.weights for lesson in batch]) * loss_weights
         loss = cross_entropy(logits, targets, weights, reduction="sum") / 32
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(reader.parameters(), 2.0, foreach=True)
+        for weight, copy in zip(trained, exact, strict=True):
+            copy.grad = weight.grad.float()
+        torch.nn.utils.clip_grad_norm_([*exact, *reader.heads.parameters()], 2.0, foreach=True)
         optimiser.step()
-        optimiser.zero_grad()
+        for weight, copy in zip(trained, exact, strict=True):
+            weight.data.copy_(copy)
+        reader.zero_grad()
         schedule.step()
         recent += loss.item() / REPORT_EVERY
         if step % REPORT_EVERY == 0:
             print(f"step {step}/{len(steps)}  loss {recent:.3f}  {time.monotonic() - began:.0f} s", flush=True)
             recent = 0.0
-    reader.eval()
+    for weight, unrounded in [*frozen, *zip(trained, exact, strict=True)]:
+        weight.data = unrounded

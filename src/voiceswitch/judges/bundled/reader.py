@@ -87,8 +87,7 @@ class Reader(nn.Module):
         starts, ends = torch.tensor(window.sentences).T[..., None]
         places = torch.arange(len(state))
         shares = ((places >= starts) & (places < ends)) / (ends - starts)
-        with torch.autocast("cpu", enabled=False):
-            return self.heads[stage](shares @ state.float())
+        return self.heads[stage](shares @ state.float())
 
     def _run(self, work: Callable[[Batch], None], batches: Sequence[Batch]) -> None:
         if not is_accelerator(self._device):
