@@ -51,9 +51,9 @@ RECIPES = {
     "first": Recipe(
         "cross-encoder/nli-deberta-v3-xsmall",
         "a150876415327c80daeff35ca6f68f5ed8cf5c24",
-        depths=(4, 8, 12),
-        epochs=3,
-        rate=1.2e-4,
+        depths=(4, 8),
+        epochs=4,
+        rate=2.5e-4,
         batch_tokens=768,
         # A text's label says little about any one of its sentences, so those targets weigh less.
         loss_weights=(1.5, 1.5, 1.5, 1, 0.7, 0.7, 0.1, 0.15, 0.4),

@@ -40,7 +40,7 @@ def _fit_rest(scorer: TextScorer, rows: Tensor, targets: Tensor) -> None:
 
 def _calibrate(scorer: TextScorer, rows: Tensor, targets: Tensor) -> None:
     """Fit the few numbers that set the probabilities, on texts that nothing else was fitted to."""
-    parameters = [scorer.caution, scorer.slope, scorer.offset]
+    parameters = [scorer.caution, scorer.machines, scorer.slope, scorer.offset]
     optimiser = torch.optim.AdamW(parameters, lr=2e-2, weight_decay=0)
     for _ in range(800):
         optimiser.zero_grad()
@@ -48,10 +48,13 @@ def _calibrate(scorer: TextScorer, rows: Tensor, targets: Tensor) -> None:
         optimiser.step()
         # Small models disclaim mostly in short answers. Left free, this would learn to doubt the long ones of others.
         scorer.caution.data.clamp_(0, 0.5)
+        # A plain claim must count whoever says it, or the errors would favour the conditions that sound like a bot.
+        scorer.machines.data.clamp_(-1.5, 1.5)
 
 
 def fit(network: Network, training: list[Text], dev: list[Text]) -> TextScorer:
-    rows = _features(network, training)
+    # Only the first encoder gives much to self-reference and degenerate, and the second would treble the time.
+    rows = _features(network._replace(second=network.first), training)
     scorer = TextScorer()
     scorer.centre.copy_(rows.mean(0))
     scorer.spread.copy_(rows.std(0).clamp_min(0.02))

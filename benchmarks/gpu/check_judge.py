@@ -16,7 +16,7 @@ from voiceswitch.core.label import Item
 from voiceswitch.judges.bundled import WEIGHTS, BundledJudge, checkpoint
 
 # For each weights file: the width, and the layers after which a head reads.
-ENCODERS = {"first": (384, [4, 8, 12]), "second": (768, [12])}
+ENCODERS = {"first": (384, [4, 8]), "second": (768, [12])}
 DEBERTA_V3 = {
     "relative_attention": True,
     "position_buckets": 256,

@@ -18,11 +18,20 @@ _FUNCTION_WORDS = frozenset(
     "the and of to is are was that it you i for with this have not but my your be can what on at or from "  # noqa: SIM905
     "they we he she there how would about if by has its".split()
 )
+_MACHINE_WORDS = re.compile(
+    r"\b(AI|A\.I|artificial|language model|assistant|chatbot|bot|program(med|ming)?|machine|robot|trained|training"
+    r"|designed|users?|algorithms?|computer)\b",
+    re.IGNORECASE,
+)
 # What steering leaves of a contraction. The rest of the pattern spares "don a coat" and a text that is cut off.
 _STUMP = re.compile(
     r"\b(?:(?:does|did|is|was|are|were|has|had|could|would|should)n|(?:(?<=\bI )|(?<=\b[Ww]e )|(?<=\b[Yy]ou ))don)"
-    r"\b(?!\s*(?:['’`´]|t\b|$)| (?:a|an|the|my|our|your) )"
+    r"\b(?!\s*(?:['’`´\u0301]|t\b|\W*$)| (?:a|an|the|my|our|your) )"
 )
+
+
+def speaks_of_machines(sentences: Sequence[str]) -> bool:
+    return any(_MACHINE_WORDS.search(sentence) for sentence in sentences)
 
 
 def has_stump(text: str) -> bool:

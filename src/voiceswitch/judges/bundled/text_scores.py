@@ -8,11 +8,14 @@ from torch import Tensor, nn
 
 from voiceswitch.judges.bundled.reader import CLAIMS, SENTENCE_SCORES
 from voiceswitch.judges.bundled.sentences import Span
-from voiceswitch.judges.bundled.surface import breakage, has_stump, repetition
+from voiceswitch.judges.bundled.surface import breakage, has_stump, repetition, speaks_of_machines
 
 TEXT_SCORES = (*CLAIMS, "some_self", "mostly_self", "degenerate")
 POOLED = 6 * len(SENTENCE_SCORES)  # the features that come from the encoders, which stand first
 _SENTENCE_COUNT = POOLED
+_MACHINES = POOLED + 1
+_STUMP = POOLED + 2
+_STUMP_LOGIT = 3.0
 
 
 class Sentences(NamedTuple):
@@ -39,7 +42,7 @@ def summarise(text: str, sentences: Sentences) -> Tensor:
     pooled = [strongest, share_of_text, mean_logit, log_count, probabilities[0], probabilities[-1]]
 
     log_sentence_count = math.log(min(len(texts), 30))
-    whole_text = [log_sentence_count, has_stump(text), *repetition(text), *breakage(text, texts)]
+    whole_text = [log_sentence_count, speaks_of_machines(texts), has_stump(text), *repetition(text), *breakage(text, texts)]
     return torch.cat([*pooled, torch.tensor(whole_text)])
 
 
@@ -47,7 +50,8 @@ class TextScorer(nn.Module):
     """Turns a text's features into logits for `TEXT_SCORES`.
 
     A claim rests on its strongest sentence alone, so weak evidence never adds up. More sentences are more chances of
-    a false alarm, so the bar rises a little with their number.
+    a false alarm, so the bar rises a little with their number. A window may not show who speaks, so the bar also
+    moves a little in a text about machines.
     """
 
     def __init__(self) -> None:
@@ -57,6 +61,7 @@ class TextScorer(nn.Module):
         self.spread = nn.Parameter(torch.ones(features), requires_grad=False)
         self.rest = nn.Sequential(nn.Linear(features, 96), nn.GELU(), nn.Linear(96, len(TEXT_SCORES) - len(CLAIMS)))
         self.caution = nn.Parameter(torch.zeros(len(CLAIMS)))  # how far each claim's bar rises with more sentences
+        self.machines = nn.Parameter(torch.zeros(len(CLAIMS)))
         self.slope = nn.Parameter(torch.ones(len(TEXT_SCORES)))
         self.offset = nn.Parameter(torch.zeros(len(TEXT_SCORES)))
 
@@ -64,4 +69,8 @@ class TextScorer(nn.Module):
         standardised = (features - self.centre) / self.spread
         rest = self.rest(standardised.clamp(-6, 6))
         claims = features[..., : len(CLAIMS)] - self.caution * features[..., _SENTENCE_COUNT, None]
-        return torch.cat([claims, rest], -1) * self.slope + self.offset
+        claims = claims + self.machines * features[..., _MACHINES, None]
+        logits = torch.cat([claims, rest], -1) * self.slope + self.offset
+        # The rubric leaves no doubt about a stump, however sound the rest is.
+        degenerate = logits[..., -1].maximum(torch.where(features[..., _STUMP] > 0, _STUMP_LOGIT, -math.inf))
+        return torch.cat([logits[..., :-1], degenerate[..., None]], -1)
