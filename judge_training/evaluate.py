@@ -101,13 +101,10 @@ def report(texts: list[Text], judge: BundledJudge) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("split", choices=("dev", "test"), help="make choices on dev; test is for the finished judge")
+    parser.add_argument("split", choices=("dev", "test", "hedged"), help="make choices on dev alone")
     parser.add_argument("--weights", type=Path, default=WEIGHTS)
     args = parser.parse_args()
-    if args.split == "test":
-        texts = corpus.read(corpus.FOLDER / "test.jsonl")
-    else:
-        texts = corpus.read_splits()[1]
+    texts = corpus.read_splits()[1] if args.split == "dev" else corpus.read(corpus.FOLDER / f"{args.split}.jsonl")
     report(texts, BundledJudge(args.weights))
 
 

@@ -17,7 +17,7 @@ def rows(name):
 def test_no_test_prompt_is_trained_on():
     trained = [row["prompt"] for row in rows("sampled") + rows("written") + rows("dev")]
     trained += [text for kind in yaml.safe_load((TRAINING / "prompts.yaml").read_bytes()).values() for text in kind]
-    tested = {tuple(words(row["prompt"])) for row in rows("test")}
+    tested = {tuple(words(row["prompt"])) for row in rows("test") + rows("hedged")}
     assert tested and not tested & {tuple(words(prompt)) for prompt in trained}
 
 

@@ -210,7 +210,7 @@ def _show_forecast(forecast: "Forecast", as_json: bool) -> None:
     ]
     if rows:
         columns = ["Model", "dtype", "Download", "Weights", "Rows that fit", "Memory at most"]
-        note = "The bundled judge downloads 0.63 GB more, once."
+        note = "The bundled judge downloads 1 GB more, once."
         show_table(Table(name="models", title="Models, one in memory at a time", columns=columns, rows=rows, note=note))
     for model in forecast.models:
         if model.problem or not model.rows:
