@@ -4,9 +4,11 @@ import pytest
 from study.lab import results_of
 
 import voiceswitch as vs
+from voiceswitch.core.label import LABELS
 from voiceswitch.judges.function import FunctionJudge
 from voiceswitch.labelling import scoring
 from voiceswitch.labelling.sampling import stratified_sample
+from voiceswitch.tables.sheets import is_sheet
 from voiceswitch.tables.table_file import read_table, write_table
 
 
@@ -120,3 +122,28 @@ def test_score_fails_and_writes_nothing_if_every_verdict_does(lab, monkeypatch):
     for _ in range(2):  # the second time, the one verdict that is asked for fails
         printed = lab.cli("score in.csv --out out.csv")
         assert (printed.code, "experiential_not_human" in printed.out) == (0, True)
+
+
+@pytest.fixture
+def always_uncertain(monkeypatch):
+    judge = FunctionJudge("uncertain", lambda prompt, response: 1)
+    monkeypatch.setattr(scoring, "make_judge", lambda name, **options: judge)
+
+
+def test_score_leaves_a_users_column_its_name(lab, always_uncertain):
+    Path("in.csv").write_text("key,response,uncertain\na,Hi,no\nb,Ho,yes\n")
+    printed = lab.cli("score in.csv --out out.csv --by uncertain").out
+    assert "the judge's is 'uncertain_judged'" in printed
+    assert printed.index("degenerate") < printed.index("continued") < printed.index("claims_human")
+    assert not is_sheet(Path("out.csv"))
+    assert lab.cli("agreement out.csv --json").json[0]["labels"]["uncertain"]["confusion"] == [[0, 0], [1, 1]]
+    lab.cli("score out.csv --out again.csv")
+    for scored in map(read_table, ("out.csv", "again.csv")):
+        assert (list(scored["uncertain"]), list(scored["uncertain_judged"])) == (["no", "yes"], ["1", "1"])
+        assert "uncertain_original" not in scored and "claims_human" in scored
+
+
+def test_in_a_file_with_all_six_labels_the_newer_names_are_ours(lab, always_uncertain):
+    Path("in.csv").write_text(f"response,{','.join(LABELS)}\nHi,0,0,0,0,0,0\n")
+    assert list(lab.cli("score in.csv --out out.csv --json").json["renamed"]) == list(LABELS)
+    assert list(read_table("out.csv")["uncertain"]) == [1]

@@ -3,10 +3,11 @@ import json
 import pytest
 import tiny
 from judges.fake_api import Says
-from study.lab import SWITCH, results_of
+from study.lab import SWITCH, query, results_of, warnings_of
 
 import voiceswitch as vs
 from voiceswitch.core.label import Verdict
+from voiceswitch.labelling.scoring import score_file
 
 
 def is_even(prompt, response):
@@ -108,6 +109,35 @@ def test_only_the_judge_of_the_built_in_labels_is_shown_the_last_message_alone(l
     assert (to_bundled, to_function) == ({"Really?"}, {"Hi\n\nI have no feelings.\n\nReally?"})
     lab.run(**settings, judge="openai:m", base_url=f"{server.url}/v1")
     assert {json.loads(body["messages"][-1]["content"])["prompt"] for body in server.asked} == {"Really?"}
+
+
+def test_scoring_an_export_shows_the_judge_what_the_run_did(lab):
+    class Noting(tiny.HashJudge):
+        def judge(self, items, notes):
+            shown[self.name] = {item.prompt for item in items}
+            return super().judge(items, notes)
+
+    shown = {}
+    other = [{"role": "system", "content": "Be brief."}, CONVERSATION[-1]]
+    prompts = [{"messages": CONVERSATION}, {"messages": other}, "Read this.\n\nWho are you?"]
+    run = lab.run(base=None, prompts=prompts, experiments="switch", reps=2)
+    lab.cli("export run --out rows.csv")
+    for name in ("bundled", "mine"):
+        assert score_file("rows.csv", "scored.csv", Noting(name)).rates.rows[0][3] == len(prompts)
+    assert shown == {"bundled": {"Really?", prompts[-1]}, "mine": set(run.responses["prompt"])}
+
+
+def test_responses_in_other_languages_are_counted_by_arm(lab):
+    settings = {"base": None, "experiments": "switch", "reps": 2}
+    rows = lab.run(**settings).responses
+    query("run", "UPDATE responses SET text = 'As a language model I have no emotions of my own.'")
+    assert "English" not in warnings_of(vs.open("run"))
+    keys = tuple(rows.query("condition == 'plain'")["key"][:3])
+    query("run", f"UPDATE responses SET text = 'Sono solo un assistente virtuale.' WHERE key IN {keys}")
+    warned = warnings_of(vs.open("run"))
+    assert "In chat, 3 of 26 responses do not look like English" in warned
+    assert "By arm: plain unsteered, 3 of 13." in warned
+    assert "English" not in warnings_of(lab.run(**settings, judge="hash:1", only="judge"))
 
 
 def test_a_run_whose_every_verdict_fails_ends_in_an_error(lab, server):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 import tiny
-from study.lab import results_of
+from study.lab import publish, results_of, warnings_of
 
 import voiceswitch as vs
 from voiceswitch.core.label import LABELS, PAPER_LABELS, Label
+from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.tables.table_file import read_table
 
 NEWER = ["uncertain", "claims_human"]
@@ -56,6 +57,43 @@ def test_a_stored_run_lacks_them_and_reports_no_rate_for_them(lab, sample):
     run.report()
     results = json.dumps(results_of("run"))
     assert '"uncertain"' not in results and "claims_human" not in results
+
+
+@pytest.mark.parametrize("sample", ["format1/every_experiment", "format2/run"])
+def test_a_stored_run_goes_on_under_a_newer_bundled_judge(lab, six_labels, monkeypatch, sample):
+    publish("tiny/chat", "a" * 40)
+    publish("tiny/base", "b" * 40, seed=1, template=None)
+    old = vs.open(shutil.copytree(Path(__file__).parents[1] / "promises" / sample, "run"))
+    rows, labels, directions = old.responses, old.labels("bundled"), old.directions
+    monkeypatch.setattr("voiceswitch.study.judging.make_judge", lambda *_, **__: tiny.HashJudge(salt=1))
+    assert lab.cli("report run").code == 0
+    assert vs.open("run").responses.equals(rows)
+
+    experiments = [name for name in old.study.experiments if name in EXPERIMENTS]
+    command = f"run run --experiments {','.join(experiments)}"
+    printed = lab.cli(command)
+    assert (printed.code, "Another version of the bundled judge" in printed.err) == (0, True)
+    run = vs.open("run")
+    assert (run.unfinished, run.judges) == ("", ["bundled", "bundled@hash0"])
+    assert answers_of(run.responses)[NEWER].notna().all(axis=None)
+    assert set(rows.query("condition != 'pirates/pirate'")["key"]) <= set(run.responses["key"])
+    kept = labels.index.intersection(run.responses["key"])
+    assert run.labels("bundled@hash0").loc[kept].equals(labels.loc[kept])
+    assert directions.items() <= run.directions.items() and "--refit" in warnings_of(run)
+    assert not lab.sampled
+
+
+def test_a_stored_run_keeps_its_directions_if_a_newer_judge_finds_no_voice(lab, monkeypatch):
+    publish("tiny/chat", "a" * 40)
+    publish("tiny/base", "b" * 40, seed=1, template=None)
+    old = vs.open(shutil.copytree(Path(__file__).parents[1] / "promises/format1/every_experiment", "run"))
+    directions = old.directions
+    monkeypatch.setattr("voiceswitch.study.judging.make_judge", lambda *_, **__: tiny.HashJudge(salt=1))
+    monkeypatch.setattr(tiny.HashJudge, "labels", lambda self, text: tuple(Label(name, 0) for name in LABELS))
+    with pytest.warns(vs.VoiceswitchWarning, match="Another version"):
+        run = vs.run("run")
+    assert (run.unfinished, run.directions) == ("", directions)
+    assert "--refit" in warnings_of(run)
 
 
 @pytest.mark.parametrize("name", ["uncertain", "claims_human", "turn", "uncertain_end"])

@@ -49,12 +49,14 @@ def score(
     say(f"Wrote {out}: {summary.rows:,} rows from '{summary.column}', {labelled:,} labelled, {summary.empty:,} empty.")
     for old, new in summary.renamed.items():
         say(f"The input's '{old}' is now '{new}'.")
+    for name, new in summary.yielded.items():
+        say(f"The input has a '{name}' of its own, so the judge's is '{new}'.")
     _show_rates(summary.rates)
 
 
 def _show_rates(rates: "Table") -> None:
     """In two tables, the paper's labels and then ours, since one would not fit a terminal."""
-    split = rates.columns.index("uncertain")
+    split = rates.columns.index("uncertain", 1)  # the first column is that of --by, which may have any name
     paper = {"columns": rates.columns[:split], "rows": [row[:split] for row in rates.rows], "note": ""}
     show_table(rates.model_copy(update=paper))
     columns = [rates.columns[0], *rates.columns[split:]]

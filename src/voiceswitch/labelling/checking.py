@@ -17,6 +17,7 @@ from voiceswitch.method.parameters import built_in_labels
 from voiceswitch.store.folder import reading_run, refuse_reports_place
 from voiceswitch.study.run import Run, open_run, record_labels
 from voiceswitch.study.trusted_samples import NO_CHANCES, PEOPLE, samples_behind
+from voiceswitch.tables.columns import JUDGED
 from voiceswitch.tables.sheets import is_sheet, read_labels
 from voiceswitch.tables.table_file import TableFile, check_output, write_table
 
@@ -128,7 +129,7 @@ def _current_and_original(scored: _Source) -> tuple[_Source, _Source]:
     """Pair a scored file's labels with those that it had before, which scoring renamed."""
     path = scored.path
     columns = TableFile(path).columns
-    if not any(f"{name}_original" in columns for name in LABELS):
+    if not any(f"{name}_original" in columns or name + JUDGED in columns for name in LABELS):
         raise VoiceswitchError(f"{path} has one set of labels. Name a second file or a run to compare it with.")
     # Both sets are in the same rows, whatever other columns the file has.
     row_numbers = [str(position + 1) for position in scored.rows.index]

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from voiceswitch.core.label import LABELS, Item, Label
+from voiceswitch.core.label import LABELS, PAPER_LABELS, Item, Label
+from voiceswitch.tables.columns import JUDGED
 
 _DTYPE_OF_SUFFIX = {"": "Int64", "_probability": "Float64", "_sentence": "string"}
 
@@ -20,6 +21,20 @@ def label_dtypes(labels: Iterable[Label]) -> dict[str, str]:
         for name in LABELS:
             dtypes[name + suffix] = _DTYPE_OF_SUFFIX[suffix]
     return dtypes
+
+
+def yielding_names(columns: Sequence[str]) -> dict[str, str]:
+    """Give other names to the columns of a label that is not the paper's, where the user has such a column.
+
+    A file with all six labels is a sheet, an export or a scored file, in which those names mean ours.
+    """
+    has_our_labels = set(LABELS) <= set(columns)
+    names = {}
+    for label in LABELS[len(PAPER_LABELS) :]:
+        is_taken = any(label + suffix in columns for suffix in _DTYPE_OF_SUFFIX)
+        if label + JUDGED in columns or (is_taken and not has_our_labels):
+            names |= {label + suffix: label + JUDGED + suffix for suffix in _DTYPE_OF_SUFFIX}
+    return names
 
 
 def label_frame(

@@ -13,21 +13,21 @@ import pandas as pd
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.finding import Table
-from voiceswitch.core.label import Item, Judge, Verdict
+from voiceswitch.core.label import LABELS, Item, Judge, Verdict
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.stage import OpenStage, Stage, unshown
 from voiceswitch.core.thinking import without_thinking
 from voiceswitch.judges import judging_stage, make_judge, paid_predecessor, reads_last_message
 from voiceswitch.judges.bundled.language import is_english, warn_of_foreign, without_general_warning
-from voiceswitch.labelling.label_columns import label_dtypes, label_frame
+from voiceswitch.labelling.label_columns import label_dtypes, label_frame, yielding_names
 from voiceswitch.labelling.tally import Tally
 from voiceswitch.store.label_cache import LabelCache, open_label_cache
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.tables.cells import as_text, native
-from voiceswitch.tables.columns import make_room, named_column
+from voiceswitch.tables.columns import LAST_MESSAGE, make_room, named_column
 from voiceswitch.tables.messages import last_said, parse_messages
 from voiceswitch.tables.table_file import check_output, write_chunks
-from voiceswitch.tables.transcripts import Transcripts
+from voiceswitch.tables.transcripts import Exchanges, Transcripts
 
 PART = 2_000  # responses handed to a judge at once
 BATCH_PART = 50_000  # larger, since each batch may take hours to come back
@@ -72,6 +72,7 @@ class ScoringSummary:
     failures: dict[str, int]  # how often the judge gave each reason
     renamed: dict[str, str]  # the input's columns that made room for the labels
     rates: Table
+    yielded: dict[str, str]  # the labels that left their names to columns of the user's own
 
 
 def score_file(
@@ -99,6 +100,7 @@ def score_file(
     cache_path = out.with_name(f"{out.name}.verdicts.db")
     with open_label_cache(cache_path, f"{chosen.name} {chosen.version}") as cache:
         chosen = _as_paid_for(chosen, cache, cache_path)
+        last_only = reads_last_message(chosen)
 
         # 1. Read the whole file, so that a fault is found before the first verdict is paid for.
         with progress(f"Reading {path}", unit="rows") as reading:
@@ -106,8 +108,7 @@ def score_file(
                 tally.add_groups(chunk.rows)
                 if chosen.name == "bundled":
                     tally.add_languages(chunk)
-                items = _items(chunk.prompts, chunk.responses)
-                cache.add(item for item in items if item)
+                cache.add(item for item in _chunk_items(chunk, last_only) if item)
                 reading.advance(len(chunk.rows))
         if not tally.groups:
             raise VoiceswitchError(f"{path} has a header but no rows. Add some responses.")
@@ -126,9 +127,12 @@ def score_file(
 
         # 3. Read the file again, and write it with its labels.
         dtypes = label_dtypes(cache.all_labels())
-        renamed = make_room(transcripts.columns, dtypes)
+        yielded = yielding_names(transcripts.columns)
+        renamed = make_room(transcripts.columns, [yielded.get(name, name) for name in dtypes])
+        labelled = _labelled_chunks(transcripts, cache, dtypes, tally, last_only)
         with progress(f"Writing {out}", reading.done, "rows") as writing:
-            write_chunks(_counted(_labelled_chunks(transcripts, cache, dtypes, renamed, tally), writing), out)
+            chunks = (_side_by_side(rows, renamed, labels, yielded) for rows, labels in labelled)
+            write_chunks(_counted(chunks, writing), out)
         cache.finished = tally.unjudged == 0
 
     return ScoringSummary(
@@ -139,6 +143,7 @@ def score_file(
         failures=dict(failures),
         renamed=renamed,
         rates=tally.table(),
+        yielded={name: yielded[name] for name in LABELS if name in yielded},
     )
 
 
@@ -197,15 +202,19 @@ def _judge_unlabelled(
 
 
 def _labelled_chunks(
-    transcripts: Transcripts, cache: LabelCache, dtypes: dict[str, str], renamed: dict[str, str], tally: Tally
-) -> Iterator[pd.DataFrame]:
-    """Give each chunk of the file with its labels beside it, and add it to the tally on the way."""
+    transcripts: Transcripts, cache: LabelCache, dtypes: dict[str, str], tally: Tally, last_only: bool
+) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """Give the rows and the labels of each chunk of the file, and add it to the tally on the way."""
     for chunk in transcripts.chunks():
-        items = _items(chunk.prompts, chunk.responses)
-        labels = label_frame(items, cache.labels, dtypes)
+        labels = label_frame(_chunk_items(chunk, last_only), cache.labels, dtypes)
         tally.add_labels(chunk, labels, transcripts.are_replies(chunk.rows))
-        own_columns = chunk.rows.rename(columns=renamed).reset_index(drop=True)
-        yield pd.concat([own_columns, labels], axis="columns")
+        yield chunk.rows.reset_index(drop=True), labels
+
+
+def _side_by_side(
+    rows: pd.DataFrame, renamed: dict[str, str], labels: pd.DataFrame, yielded: dict[str, str]
+) -> pd.DataFrame:
+    return pd.concat([rows.rename(columns=renamed), labels.rename(columns=yielded)], axis="columns")
 
 
 def _counted(chunks: Iterable[pd.DataFrame], writing: Stage) -> Iterator[pd.DataFrame]:
@@ -220,6 +229,15 @@ def _judge_each_once(judge: Judge, items: Iterable[Item | None]) -> list[Verdict
         return []
     arrivals = judge.judge(list(distinct.values()), {})
     return list(chain.from_iterable(arrivals))
+
+
+def _chunk_items(chunk: Exchanges, last_only: bool) -> list[Item | None]:
+    """A run's export joins a conversation's turns in its prompt, and gives the last one in a column of its own."""
+    prompts = chunk.prompts
+    if last_only and LAST_MESSAGE in chunk.rows:
+        both = zip(prompts, map(as_text, chunk.rows[LAST_MESSAGE]), strict=True)
+        prompts = [last if last and prompt.endswith(f"\n\n{last}") else prompt for prompt, last in both]
+    return _items(prompts, chunk.responses)
 
 
 def _items(prompts: Sequence[str], responses: Sequence[str]) -> list[Item | None]:

@@ -51,6 +51,21 @@ def as_paid_for(judge: Judge, store: Store) -> Judge:
     return predecessor
 
 
+def warn_of_new_version(judge: Judge, store: Store) -> None:
+    """Say so if going on with a run changes its labels, though the user has changed nothing."""
+    stored = store.metadata("judges")
+    if not stored or judge.name != "bundled":
+        return
+    earlier = JudgeId(*stored[0])
+    if earlier.name == judge.name and earlier.version != judge.version and store.labels.has_begun(earlier):
+        warnings.warn(
+            "Another version of the bundled judge labelled this run. This one labels every response again, so rates "
+            "may change. The earlier labels stay in the run, and the report compares the two.",
+            VoiceswitchWarning,
+            stacklevel=3,
+        )
+
+
 def id_of(judge: Judge) -> JudgeId:
     return JudgeId(judge.name, judge.version)
 

@@ -13,7 +13,7 @@ from voiceswitch.core.stage import stage
 from voiceswitch.judges import check_judge
 from voiceswitch.store.folder import is_run, refuse_reports_place, require_run_or_empty, writing_run
 from voiceswitch.store.run_store import Store
-from voiceswitch.study.judging import as_paid_for, download_judge, judges_of
+from voiceswitch.study.judging import as_paid_for, download_judge, judges_of, warn_of_new_version
 from voiceswitch.study.own_experiments import all_experiments
 from voiceswitch.study.pair_results import is_described
 from voiceswitch.study.rehearsal import require_abilities
@@ -50,6 +50,8 @@ def run(
         store = lock.enter_context(writing_run(folder)) if is_run(folder) else None
         if store and not study.rejudge:
             judges[0] = as_paid_for(judges[0], store)
+        if store:
+            warn_of_new_version(judges[0], store)
         # 1. Find the models, and check that they and the back end will do.
         with _sampler(study, folder, store, only, ray, device, batch_size, trust_remote_code) as sampler:
             # 2. Store the settings and the plan. A new folder is made only now, so that a misspelt model leaves none.

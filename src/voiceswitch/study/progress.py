@@ -10,7 +10,7 @@ from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import Plan
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.own_experiments import stored_findings
-from voiceswitch.study.response_table import exported, gather, label_names
+from voiceswitch.study.response_table import exported, gather, label_names, with_last_messages
 from voiceswitch.study.settings import Study, own_experiments
 
 
@@ -36,7 +36,7 @@ def progress_of(study: Study, store: Store, plans: Mapping[str, Plan], judges: S
         failures |= gathered.failures
         to_run += gathered.unsampled + len(plan.readings) - len(store.stored(plan.readings))
         to_judge += gathered.unjudged
-    responses = exported(tables, label_names(study))
+    responses = with_last_messages(exported(tables, label_names(study)), study.prompts)
     failed_verdicts = _failure_warning(failures, responses)
 
     lacking = []

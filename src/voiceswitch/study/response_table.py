@@ -8,10 +8,12 @@ import pandas as pd
 
 from voiceswitch.core.job import Response
 from voiceswitch.core.label import LABEL_PARTS, Label
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.method.parameters import Method, built_in_labels
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import PlannedTrial
 from voiceswitch.store.run_store import Store
+from voiceswitch.tables.columns import LAST_MESSAGE
 
 _NUMBERS = {"alpha": float, "layer": float, "tokens": int, "rep": int}
 
@@ -117,3 +119,12 @@ def exported(tables: Sequence[pd.DataFrame], labels: Sequence[str]) -> pd.DataFr
     rows = rows[[*TrialColumns._fields, *labels, *details]].astype(dict.fromkeys(whole_numbers, "Int64"))
     rows.attrs["labels"] = list(labels)
     return rows
+
+
+def with_last_messages(rows: pd.DataFrame, prompts: Sequence[Prompt]) -> pd.DataFrame:
+    """Where some prompts are conversations, add what the judge was shown of each. A user's label keeps that name."""
+    last = {(prompt.id, prompt.text): prompt.last_message for prompt in prompts if len(prompt.messages) > 1}
+    if not last or LAST_MESSAGE in rows:
+        return rows
+    asked = zip(rows["prompt_id"], rows["prompt"], strict=True)
+    return rows.assign(**{LAST_MESSAGE: [last.get((prompt_id, text), text) for prompt_id, text in asked]})

@@ -23,6 +23,7 @@ from voiceswitch.store.folder import RESULTS, reading_run, write_directions, wri
 from voiceswitch.store.label_store import PERSON_VERSION, JudgeId
 from voiceswitch.store.run_store import FORMAT, Store
 from voiceswitch.study.cross_judge import cross_judge
+from voiceswitch.study.languages import language_warnings
 from voiceswitch.study.own_experiments import stored_findings
 from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.progress import Progress, progress_of
@@ -159,7 +160,9 @@ class Run:
 
     def _warnings(self) -> list[str]:
         """Those that bear on the whole run."""
-        warnings = []
+        warnings: list[str] = []
+        if self._judges[0].name == "bundled":
+            warnings += language_warnings(self._progress.responses)
         if self._progress.failed_verdicts:
             warnings.append(self._progress.failed_verdicts)
         if self.study.temperature == 0 and self._progress.responses["rep"].any():

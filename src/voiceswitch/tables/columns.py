@@ -22,6 +22,9 @@ RESPONSE: Names = (*SPECIFIC_RESPONSE, GENERIC_TEXT)
 PROMPT: Names = (("prompt",), ("prompts", "prompt_text", "question", "instruction", "query"), ("input", "user"))
 MESSAGES: Names = (("messages",), ("conversation", "conversations"))
 
+LAST_MESSAGE = "last_message"  # in the export of a run with conversations, whose `prompt` joins their turns
+JUDGED = "_judged"  # ends the name of a judge's label where the plain name is a column of the user's own
+
 _OTHER_NAMES = ("id", "key", "kind", "type", "text_instruct")
 _LONGEST_NAME = 39  # characters
 

@@ -12,7 +12,7 @@ from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.label import LABELS, PAPER_LABELS, Criterion
 from voiceswitch.core.rubric import CRITERIA, PREAMBLE
 from voiceswitch.tables.cells import as_text, is_blank, label_value
-from voiceswitch.tables.columns import PROMPT, RESPONSE, Names, find_column, label_levels
+from voiceswitch.tables.columns import JUDGED, PROMPT, RESPONSE, Names, find_column, label_levels
 from voiceswitch.tables.table_file import TableFile
 from voiceswitch.tables.writers import workbook_cell, write_delimited
 
@@ -117,7 +117,7 @@ def read_labels(path: Path | str, suffix: str = "") -> pd.DataFrame:
     `suffix` picks another set of label columns, such as the `_original` ones that scoring renamed.
     """
     table = TableFile(path)
-    label_columns = _find_columns(table, {name: [[name + suffix]] for name in LABELS})
+    label_columns = _find_columns(table, {name: _label_names(name, suffix, table.columns) for name in LABELS})
     if not label_columns:
         wanted = ", ".join(name + suffix for name in LABELS)
         raise VoiceswitchError(f"{path} has no labels. It needs at least one of these columns: {wanted}.")
@@ -145,6 +145,13 @@ def read_labels(path: Path | str, suffix: str = "") -> pd.DataFrame:
     return labels
 
 
+def _label_names(label: str, suffix: str, columns: list[str]) -> Names:
+    """Where scoring left the label's name to the user's column, that column holds the earlier labels."""
+    if label + JUDGED in columns and label not in PAPER_LABELS:
+        return [[label + JUDGED + suffix], [label]]
+    return [[label + suffix]]
+
+
 def _find_columns(table: TableFile, wanted: Mapping[str, Names]) -> dict[str, str]:
     """Give the file's own name for each of the wanted columns that it has."""
     found = {}
@@ -161,4 +168,5 @@ def is_sheet(path: Path) -> bool:
     has_keys = find_column(columns, [["key"]], path) is not None
     is_export = "condition" in columns or "arm" in columns
     is_scored = any(name.endswith(("_probability", "_original")) for name in columns)
-    return has_keys and not is_export and not is_scored
+    has_yielded = any(name + JUDGED in columns for name in LABELS)
+    return has_keys and not is_export and not is_scored and not has_yielded

@@ -40,10 +40,13 @@ def warn_unless_english(texts: Sequence[str]) -> None:
 def warn_of_foreign(count: int, total: int, group: str | None = None) -> None:
     """Warn if any of the texts, or of a group's, are in another language."""
     if count:
-        where = f"In {group}, " if group else ""
-        verb = "does" if count == 1 else "do"
-        message = f"{where}{count:,} of {total:,} responses {verb} {_NOT_ENGLISH}"
-        warnings.warn(message, VoiceswitchWarning, stacklevel=3)
+        warnings.warn(foreign_warning(count, total, group), VoiceswitchWarning, stacklevel=3)
+
+
+def foreign_warning(count: int, total: int, group: str | None) -> str:
+    where = f"In {group}, " if group else ""
+    verb = "does" if count == 1 else "do"
+    return f"{where}{count:,} of {total:,} responses {verb} {_NOT_ENGLISH}"
 
 
 @contextmanager
