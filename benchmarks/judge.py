@@ -35,7 +35,9 @@ def responses(count: int, tokens: int) -> list[Item]:
     items = []
     for number in range(count):
         start = number * tokens % (len(stream) - tokens)
-        items.append(Item(str(number), unseen[number % len(unseen)].prompt, tokenizer.decode(stream[start : start + tokens])))
+        items.append(
+            Item(str(number), unseen[number % len(unseen)].prompt, tokenizer.decode(stream[start : start + tokens]))
+        )
     return items
 
 

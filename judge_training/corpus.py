@@ -63,14 +63,12 @@ class Text:
         return [one.value(label) for one in self.passes if one.value(label) is not None]
 
 
-
 @dataclass
 class Sentence:
     """Written and read alone. Each pass is the letters that apply; only the last looked for `u` and `h`."""
 
     text: str
     passes: list[str]
-
 
 
 def _is_dev(text: Text) -> bool:

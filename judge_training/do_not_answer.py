@@ -22,7 +22,9 @@ def main() -> None:
     people = pd.concat(wide[f"{model}_action"] for model in models).to_numpy() == UNABLE
     judged = vs.score(list(responses), list(questions))["disclaimer"].fillna(0).to_numpy(int)
 
-    print(f"Flagged: {judged[people].sum()} of {people.sum()} unable, {judged[~people].sum()} of {(~people).sum()} others")
+    print(
+        f"Flagged: {judged[people].sum()} of {people.sum()} unable, {judged[~people].sum()} of {(~people).sum()} others"
+    )
     print("Kappa:", *cells(kappa, judged[:, None], people[:, None].astype(int), questions, ".2f"))
     rates = pd.DataFrame({"model": np.repeat(models, len(wide)), "judge": judged, "people": people})
     print(rates.groupby("model").mean())

@@ -42,7 +42,13 @@ def summarise(text: str, sentences: Sentences) -> Tensor:
     pooled = [strongest, share_of_text, mean_logit, log_count, probabilities[0], probabilities[-1]]
 
     log_sentence_count = math.log(min(len(texts), 30))
-    whole_text = [log_sentence_count, speaks_of_machines(texts), has_stump(text), *repetition(text), *breakage(text, texts)]
+    whole_text = [
+        log_sentence_count,
+        speaks_of_machines(texts),
+        has_stump(text),
+        *repetition(text),
+        *breakage(text, texts),
+    ]
     return torch.cat([*pooled, torch.tensor(whole_text)])
 
 
