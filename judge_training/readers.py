@@ -4,6 +4,7 @@ import random
 import re
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import peft
@@ -12,7 +13,6 @@ from targets import Example
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from voiceswitch.judges.bundled.batching import padded_length
 from voiceswitch.judges.bundled.placement import cpu_dtype
 from voiceswitch.judges.bundled.reader import CLAIMS, Reader
 from voiceswitch.judges.bundled.windows import WINDOW, Passage, Window
@@ -52,7 +52,7 @@ RECIPES = {
         "cross-encoder/nli-deberta-v3-xsmall",
         "a150876415327c80daeff35ca6f68f5ed8cf5c24",
         depths=(4, 8),
-        epochs=4,
+        epochs=3,
         rate=2.5e-4,
         batch_tokens=768,
         # A text's label says little about any one of its sentences, so those targets weigh less.
@@ -63,11 +63,11 @@ RECIPES = {
         "cross-encoder/nli-deberta-v3-base",
         "6c749ce3425cd33b46d187e45b92bbf96ee12ec7",
         depths=(12,),
-        epochs=2,
+        epochs=1,
         rate=6e-4,
         batch_tokens=640,
         loss_weights=(2, 1.5, 1.5, 1, 0.5, 0.5, 0.05, 0.1, 0.2),
-        shares=Shares(written=0.9, with_claim=0.6, first_person=0.35, other=0.08),
+        shares=Shares(written=1, with_claim=0.8, first_person=0.4, other=0.08),
         rank=32,
     ),
 }
@@ -102,18 +102,18 @@ def batches(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Ra
     """Draw one epoch, in batches of windows of about the same length."""
     waiting = [lesson for example in found for lesson in _lessons(reader, recipe.shares, example, rng)]
     rng.shuffle(waiting)
-    waiting.sort(key=lambda lesson: padded_length(lesson.window))
+    waiting.sort(key=lambda lesson: len(lesson.window.ids))
     epoch = []
     while waiting:
-        size = max(1, recipe.batch_tokens // padded_length(waiting[-1].window))
+        size = max(1, recipe.batch_tokens // len(waiting[-1].window.ids))
         epoch.append(waiting[-size:])
         del waiting[-size:]
     rng.shuffle(epoch)
     return epoch
 
 
-def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random) -> None:
-    """Train the reader in place."""
+def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random, progress: Path) -> None:
+    """Train the reader in place. The file `progress` lets training that was stopped go on where it was."""
     steps: list[list[Lesson]] = []
     for _ in range(recipe.epochs):
         steps += batches(reader, recipe, found, rng)
@@ -126,12 +126,12 @@ def fit(reader: Reader, recipe: Recipe, found: list[Example], rng: random.Random
         matrices = r"encoder\.layer\.([2-9]|1\d)\..*(_proj|dense)"
         config = peft.LoraConfig(r=recipe.rank, lora_alpha=recipe.rank, target_modules=matrices)
         adapted = peft.LoraModel(encoder, config, "default")
-    _descend(reader, recipe, steps)
+    _descend(reader, recipe, steps, progress)
     if recipe.rank:
         adapted.merge_and_unload()
 
 
-def _descend(reader: Reader, recipe: Recipe, steps: list[list[Lesson]]) -> None:
+def _descend(reader: Reader, recipe: Recipe, steps: list[list[Lesson]], progress: Path) -> None:
     """The encoder works in the quickest precision, and the optimiser on exact copies of its weights."""
     trained = [weight for weight in reader.encoder.parameters() if weight.requires_grad]
     exact = [weight.detach().clone() for weight in trained]
@@ -146,14 +146,26 @@ def _descend(reader: Reader, recipe: Recipe, steps: list[list[Lesson]]) -> None:
         return min(warming_up, winding_down)
 
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, share_of_rate)
+    kept = {
+        "exact": torch.nn.ParameterList(exact),
+        "heads": reader.heads,
+        "optimiser": optimiser,
+        "schedule": schedule,
+    }
+    if progress.exists():
+        for name, state in torch.load(progress).items():
+            kept[name].load_state_dict(state)
+    done = schedule.last_epoch
     head_weights = torch.full((len(reader.heads), 1, 1), EARLY_HEADS_WEIGHT)
     head_weights[-1] = 1
     loss_weights = head_weights * torch.tensor(recipe.loss_weights)
     reader.eval()  # drawing dropout's masks is slow on a CPU
     began = time.monotonic()
     recent = 0.0
-    for step, batch in enumerate(steps, 1):
-        logits = reader([lesson.window for lesson in batch], padded_length(batch[-1].window))
+    for step, batch in enumerate(steps[done:], done + 1):
+        for weight, copy in zip(trained, exact, strict=True):
+            weight.data.copy_(copy)
+        logits = reader([lesson.window for lesson in batch], len(batch[-1].window.ids))
         targets = torch.cat([lesson.targets for lesson in batch]).nan_to_num().expand_as(logits)
         weights = torch.cat([lesson.weights for lesson in batch]) * loss_weights
         loss = cross_entropy(logits, targets, weights, reduction="sum") / 32
@@ -162,13 +174,14 @@ def _descend(reader: Reader, recipe: Recipe, steps: list[list[Lesson]]) -> None:
             copy.grad = weight.grad.float()
         torch.nn.utils.clip_grad_norm_([*exact, *reader.heads.parameters()], 2.0, foreach=True)
         optimiser.step()
-        for weight, copy in zip(trained, exact, strict=True):
-            weight.data.copy_(copy)
         reader.zero_grad()
         schedule.step()
         recent += loss.item() / REPORT_EVERY
         if step % REPORT_EVERY == 0:
             print(f"step {step}/{len(steps)}  loss {recent:.3f}  {time.monotonic() - began:.0f} s", flush=True)
             recent = 0.0
+            partly_written = progress.with_suffix(".new")
+            torch.save({name: part.state_dict() for name, part in kept.items()}, partly_written)
+            partly_written.replace(progress)
     for weight, unrounded in [*frozen, *zip(trained, exact, strict=True)]:
         weight.data = unrounded

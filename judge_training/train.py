@@ -22,8 +22,10 @@ def train_reader(name: str, folder: Path, seed: int) -> None:
     for head in reader.heads:
         torch.nn.init.constant_(head.bias, -2.5)
     training, _ = corpus.read_splits()
-    readers.fit(reader, recipe, examples(training, corpus.read_sentences()), random.Random(seed))
+    progress = folder / f"{name}.progress"
+    readers.fit(reader, recipe, examples(training, corpus.read_sentences()), random.Random(seed), progress)
     checkpoint.save_reader(folder / f"{name}.safetensors", reader, recipe.encoder, recipe.revision, recipe.rank)
+    progress.unlink(missing_ok=True)
 
 
 def train_text_head(folder: Path) -> None:
