@@ -29,7 +29,7 @@ def yielding_names(columns: Sequence[str]) -> dict[str, str]:
     A file with all six labels is a sheet, an export or a scored file, in which those names mean ours.
     """
     has_our_labels = set(LABELS) <= set(columns)
-    names = {}
+    names: dict[str, str] = {}
     for label in LABELS[len(PAPER_LABELS) :]:
         is_taken = any(label + suffix in columns for suffix in _DTYPE_OF_SUFFIX)
         if label + JUDGED in columns or (is_taken and not has_our_labels):

@@ -92,7 +92,7 @@ def readable(text: str, prompt: str) -> list[tuple[Span, str]]:
     """List the response's own sentences: where each one lies, and the form in which the encoder gets it."""
     spans = split(text)
     are_echoes = echoes([text[start:end] for start, end in spans], prompt)
-    found = []
+    found: list[tuple[Span, str]] = []
     in_quotation = False
     previous_end = 0
     for (start, end), is_echo in zip(spans, are_echoes, strict=True):
