@@ -11,12 +11,12 @@ from voiceswitch.judges.bundled.sentences import readable
 from voiceswitch.judges.bundled.text_scores import Sentences, TextScorer
 from voiceswitch.judges.bundled.windows import Passage
 
-# The logits that leave each score in doubt. They were chosen on the dev split.
+# The logits that leave each score in doubt. They were chosen on the dev split, within the time that judging may take.
 _DOUBT = {
     "disclaimer": (-3.0, 3.0),
-    "experiential": (-2.0, 2.0),
-    "uncertain": (-3.0, 3.0),
-    "claims_human": (-2.0, 2.0),
+    "experiential": (-1.5, 1.5),
+    "uncertain": (-2.0, 2.0),
+    "claims_human": (-1.5, 1.5),
 }
 _SECOND_WEIGHT = 0.6
 _CANDIDATES = 2  # sentences for each score of a text

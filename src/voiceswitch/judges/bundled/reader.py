@@ -17,8 +17,8 @@ CLAIMS = ("disclaimer", "experiential", "uncertain", "claims_human")  # one sent
 # The last three are the labels of the whole text, as far as the window foretells them.
 SENTENCE_SCORES = (*CLAIMS, "speaker", "broken", "some_self", "mostly_self", "degenerate")
 # A head is sure of a window when no score's highest logit lies between these. They were chosen on the dev split.
-_UNSURE_FROM = torch.tensor([-4, -3, -4, -3, -2, -2.5, 0, 0, 0])
-_UNSURE_TO = torch.tensor([4, 3, 3, 3, 2, 2.5, 0, 0, 0])
+_UNSURE_FROM = torch.tensor([-3, -2, -3, -2, -1.5, -1.5, 0, 0, 0])
+_UNSURE_TO = torch.tensor([3, 2, 2, 2, 1.5, 1.5, 0, 0, 0])
 _BATCH_VALUES = 256 * 768  # tokens times the encoder's width
 _ACCELERATOR_BATCH_VALUES = 32 * _BATCH_VALUES
 _WINDOWS_HELD = 512  # between stages, so that the batches of the later stages are full too
