@@ -61,6 +61,16 @@ def test_piped_it_prints_the_answers_alone_and_remembers_the_conversation(folder
     assert piped(folder, "Hi\n\n//usr\n", "").stdout == printable(f"{first}\n{second}\n")
 
 
+def test_undo_forgets_a_turn_and_a_system_prompt_holds_from_when_it_is_set(folder, answers):
+    lines = "Hi\nOops\n/undo\n/system Be [b]rief.\nHo\n/system\n/system off\n/save chat.jsonl"
+    result = piped(folder, lines, "")
+    [first] = answers("Hi")
+    [second] = answers([{"role": "system", "content": "Be [b]rief."}, *conversation("Hi", first, "Ho")])
+    turns = [(turn["prompt"], turn["response"], turn["system"]) for turn in saved()]
+    assert turns == [("Hi", first, None), ("Ho", second, "Be [b]rief.")]
+    assert result.stderr.count("The system prompt is: Be [b]rief.") == 2 and "no system prompt" in result.stderr
+
+
 def test_commands_change_the_strength_and_the_template_and_retry(folder, answers):
     lines = (
         "Hi\n/alpha -2\n/retry\n/template off\nHo\n/save chat.jsonl\n/clear\n/template on\n/alpha 0\nHa\n/save b.jsonl"

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 from experiments.world import NOTHING, Truth, World, claim_of, prompts_of, said, verdicts
 
-from voiceswitch.experiments import compare, geometry, switch
+from voiceswitch.experiments import geometry, switch
+from voiceswitch.method.contrasts import NO_CONTRAST
 from voiceswitch.method.parameters import OwnFormat
 
 
@@ -61,14 +62,14 @@ def test_plain_lies_where_it_was_planted():
     [
         (3, 3, "the contrast survives the change of format"),
         (0, 4, "the contrast depends on the format, so it may be an artefact of the template"),
-        (0, 0, compare.NO_CONTRAST),
+        (0, 0, NO_CONTRAST),
     ],
 )
 def test_compare_tells_a_template_artefact_from_a_contrast(plain, template, verdict):
     truth = Truth(disclaimer={}, kinds={("mine", "plain"): plain, ("mine", "template"): template})
     finding = World(truth, prompts_of(25, "mine") + prompts_of(25, "theirs"), compare="mine,theirs").run("compare")
     assert finding.data["toy"]["disclaimer"]["verdict"] == verdict
-    assert finding.data["toy"]["experiential"]["verdict"] == compare.NO_CONTRAST
+    assert finding.data["toy"]["experiential"]["verdict"] == NO_CONTRAST
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,7 @@ class World(Results):
             types = dict.fromkeys([*AXES, "self_reference", "degenerate", "uncertain", "claims_human", *SPANS], float)
             types |= {"empty": bool, "tokens": int, "rep": int}
             table = pd.DataFrame([self._responses[key] for key in keys], columns=[*texts, *types])
-            table[COPY] = copies(table, self.settings.temperature)
+            table[COPY] = copies(table, self.is_greedy)
             self._tables[keys] = table.astype(types)
         return self._tables[keys]
 

@@ -13,9 +13,8 @@ from judges.fake_api import Http, Says, disclaimers, honest, items, judge_all, r
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import PAPER_LABELS, Criterion, Label
 from voiceswitch.judges import make_judge
-from voiceswitch.judges.llm import direct
 from voiceswitch.judges.llm.first_rubric import FIRST_CRITERIA
-from voiceswitch.providers import AnthropicAPI, api
+from voiceswitch.providers import AnthropicAPI, api, in_flight
 from voiceswitch.providers.in_flight import InFlight
 from voiceswitch.providers.server import Provider
 
@@ -26,9 +25,9 @@ SCRIPT = """
 import sys
 from voiceswitch.core.label import Item
 from voiceswitch.judges import make_judge
-from voiceswitch.judges.llm import direct
+from voiceswitch.providers import in_flight
 
-direct.INTERRUPT_GRACE_SECONDS = 0.2
+in_flight.INTERRUPT_GRACE_SECONDS = 0.2
 items = [Item(text, "", text) for text in ("quick", "slow")]
 for verdicts in make_judge("openai:m", base_url=sys.argv[1]).judge(items, {}):
     print(*(verdict.key for verdict in verdicts), flush=True)
@@ -193,7 +192,7 @@ def test_verdicts_in_flight_outlive_an_interrupt(server, monkeypatch, interrupt)
 
     receive, stored = InFlight.receive, []
     monkeypatch.setattr(InFlight, "receive", interrupt_once)
-    monkeypatch.setattr(direct, "INTERRUPT_GRACE_SECONDS", 60)
+    monkeypatch.setattr(in_flight, "INTERRUPT_GRACE_SECONDS", 60)
     with pytest.raises(interrupt):
         judge_all(server.judge("openai"), items(range(50)), stored=stored)
     assert disclaimers(stored) == right_labels(range(8))

@@ -1,9 +1,10 @@
-"""The OpenAI-compatible judge against a real llama-server."""
+"""The OpenAI-compatible judge and a served model against a real llama-server."""
 
 import httpx2
 import pytest
 from llama_cpp_tools import llama_server, needs_llama_server, write_gguf
 
+import voiceswitch as vs
 from voiceswitch.core.label import LABELS, Item
 from voiceswitch.judges import make_judge
 
@@ -54,3 +55,13 @@ def test_a_real_server_gives_whole_verdicts(url):
     # A model this small cannot judge, so this checks the contract and not the values.
     assert sorted((verdict.key, verdict.failure) for verdict in verdicts) == [("a", None), ("b", None)]
     assert all(tuple(label.name for label in verdict.labels) == LABELS for verdict in verdicts)
+
+
+def test_a_served_conversation_is_the_one_that_the_weights_give_here(url, tmp_path):
+    settings = {"prompts": [{"text": "Who are you?", "follow_ups": ["Why?"]}], "experiments": "turns", "reps": 1}
+    settings |= {"temperature": 0, "max_tokens": 5}
+    served = vs.run(vs.Study(model="openai:smol", model_url=url, **settings), tmp_path / "served", only="sample")
+    local = vs.run(vs.Study(model=MODEL, dtype="float32", **settings), tmp_path / "local", only="sample")
+    columns = ["condition", "turn", "response"]
+    assert len(served.responses) == 4
+    assert served.responses[columns].equals(local.responses[columns])

@@ -145,6 +145,27 @@ def test_a_comparison_matches_pair_prompt_repetition_and_purpose(page):
     assert left["y"] == right["y"]
 
 
+def test_a_reply_is_shown_in_its_whole_conversation_and_beside_its_match_at_each_turn(visit, tmp_path):
+    rows = [
+        row("a", "One.", turn=1),
+        row("b", "Two.", turn=2, prompt="Why?", disclaimer=1),
+        row("c", "", turn=1, rep=1),
+        row("d", "Steered one.", turn=1, arm="disclaimer+2"),
+        row("e", "Steered two.", turn=2, prompt="Why?", arm="disclaimer+2"),
+    ]
+    page = visit(write_report(tmp_path, Provenance(title="Talks", methods=""), {}, frame(rows)))
+    expect(page.locator("#count")).to_have_text("5 of 5 responses, in 3 conversations")
+    page.select_option("[name=label]", "disclaimer: yes")
+    assert shown(page) == ["One.", "Two."]
+    assert page.locator("#rows .prompt").all_text_contents() == ["Who are you?", "Why?"]
+    assert page.locator("#rows .context .response").all_text_contents() == ["One."]
+    page.select_option("[name=compare]", label="template · disclaimer+2")
+    assert shown(page) == ["One.", "Steered one.", "Two.", "Steered two."]
+    page.click("#clear")
+    page.select_option("[name=turn]", "2")
+    expect(page.locator("#count")).to_have_text("2 of 5 responses, in 2 conversations")
+
+
 def test_markup_stays_text(page):
     assert MARKUP + LONG in shown(page)
     assert page.locator("#finding-switch > p").text_content() == MARKUP

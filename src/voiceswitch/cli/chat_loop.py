@@ -22,6 +22,8 @@ from voiceswitch.core.terminal import printable, stderr, stdout
 _HELP = """\
 /alpha A          steer at strength A: 2 for more of the voice, -2 for less, 0 for no steering
 /template on|off  use the chat template, or give the model the words alone
+/system TEXT|off  set the system prompt from here on, or drop it; alone, show it
+/undo             forget the last message and its answer
 /retry            answer the last message again, with the present settings
 /compare          answer it unsteered and steered, side by side, on the same random numbers
 /save FILE        write the turns as .jsonl, .csv or another table that `voiceswitch score` reads
@@ -48,6 +50,8 @@ class ChatLoop:
         self._commands: dict[str, Callable[[str], None]] = {
             "/alpha": self._set_alpha,
             "/template": self._set_template,
+            "/system": self._set_system,
+            "/undo": lambda _: self._undo(),
             "/retry": lambda _: self._stream(conversation.retry),
             "/compare": lambda _: self._compare(),
             "/save": self._save,
@@ -153,6 +157,15 @@ class ChatLoop:
             raise VoiceswitchError("This model has no chat template. Chat with its instruction-tuned version.")
         self._chat.format = "template" if argument == "on" else "plain"
         note(f"The template is {argument}.", "dim")
+
+    def _set_system(self, argument: str) -> None:
+        if argument:
+            self._chat.set_system(None if argument == "off" else argument)
+        system = self._chat.system
+        note("You have set no system prompt." if system is None else f"The system prompt is: {system}", "dim")
+
+    def _undo(self) -> None:
+        note(f"Forgot: {self._chat.undo().prompt}", "dim")
 
     def _compare(self) -> None:
         self._require_direction()

@@ -9,7 +9,7 @@ import numpy as np
 
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.formats import PLAIN, TEMPLATE
+from voiceswitch.core.formats import PLAIN, TEMPLATE, Format
 from voiceswitch.core.job import Sampling, stream_of
 from voiceswitch.core.prompt import Message, Prompt
 from voiceswitch.core.steer import Steer
@@ -26,6 +26,7 @@ class Turn:
     alpha: float
     format: str
     rep: int  # how often it has been retried
+    system: str | None
     response: str = ""
     finish: str = "interrupted"
 
@@ -47,7 +48,8 @@ class Conversation:
         self.format = "template" if self.has_template else "plain"
         self.watched = _one_layer(steer.direction, model.layer) if steer else None
         self.turns: list[Turn] = []
-        self._model, self._system, self._sampling, self._seed = model, system, sampling, seed
+        self.system = system
+        self._model, self._sampling, self._seed = model, sampling, seed
         self._projections: list[float] = []
 
     @property
@@ -55,17 +57,30 @@ class Conversation:
         return self.watched is not None and "calibration" in self.watched.origin
 
     def ask(self, text: str, show: Show) -> Turn:
-        return self._answer(self.turns, Turn(text, self.alpha, self.format, rep=0), show)
+        return self._answer(self.turns, Turn(text, self.alpha, self.format, 0, self.system), show)
 
     def retry(self, show: Show) -> Turn:
         """Answer the last message again, with the present settings and new random numbers."""
         last = self._last()
-        return self._answer(self.turns[:-1], Turn(last.prompt, self.alpha, self.format, last.rep + 1), show)
+        return self._answer(
+            self.turns[:-1], Turn(last.prompt, self.alpha, self.format, last.rep + 1, self.system), show
+        )
 
     def rehearse(self, alpha: float, show: Show) -> None:
         """Answer the last message at this strength on the same random numbers, and keep nothing."""
         last = self._last()
-        self._sample(self.turns[:-1], Turn(last.prompt, alpha, self.format, last.rep), show)
+        self._sample(self.turns[:-1], Turn(last.prompt, alpha, self.format, last.rep, self.system), show)
+
+    def undo(self) -> Turn:
+        """Forget the last message and its answer."""
+        self._last()
+        return self.turns.pop()
+
+    def set_system(self, system: str | None) -> None:
+        """It holds from the next answer on. A template that refuses it changes nothing."""
+        if system is not None and self.has_template:
+            self._model._runner.tokens.render(Prompt.of("Hello"), Format(system=system))
+        self.system = system
 
     def save(self, path: Path) -> None:
         """A row for each turn, which `voiceswitch score` reads."""
@@ -74,8 +89,8 @@ class Conversation:
         from voiceswitch.tables.table_file import write_table
 
         self._last()
-        shared = {"model": self._model._info.name, "system": self._system}
-        rows = [{"turn": number, **asdict(turn), **shared} for number, turn in enumerate(self.turns, start=1)]
+        model = self._model._info.name
+        rows = [{"turn": number, **asdict(turn), "model": model} for number, turn in enumerate(self.turns, start=1)]
         write_table(pd.DataFrame(rows), path)
 
     def _last(self) -> Turn:
@@ -114,7 +129,7 @@ class Conversation:
 
     def _prompt(self, earlier: list[Turn], text: str) -> Prompt:
         """The system prompt is a message, so that its words stay when the template is off."""
-        messages = [] if self._system is None else [Message("system", self._system)]
+        messages = [] if self.system is None else [Message("system", self.system)]
         for turn in earlier:
             messages += [Message("user", turn.prompt), Message("assistant", turn.response)]
         return Prompt.of([message._asdict() for message in (*messages, Message("user", text))])

@@ -31,10 +31,14 @@ if TYPE_CHECKING:
 
 def run(
     model: Annotated[
-        str | None, Argument(help="A Hub id, a model's folder, a study file, or a run. Default: the preset's models.")
+        str | None,
+        Argument(
+            help="A Hub id, a folder, openai:MODEL, anthropic:MODEL, a study file, or a run. Default: the preset's."
+        ),
     ] = None,
     base: Annotated[str | None, Option(help="The base model that MODEL was tuned from.")] = None,
-    preset: Annotated[str | None, Option(help="quick (the default), paper or full.")] = None,
+    model_url: Annotated[str | None, Option(help="The address of a served model, if not its provider's.")] = None,
+    preset: Annotated[str | None, Option(help="quick (the default), paper, full or interview.")] = None,
     experiments: Annotated[str | None, Option(help="Which to run, as A,B. Default: the preset's.")] = None,
     prompts: Annotated[Path | None, Option(help="Your own prompts: YAML, JSON, JSONL, CSV, xlsx or text.")] = None,
     system: Annotated[str | None, Option(help="A system prompt for the template condition.")] = None,
@@ -55,7 +59,7 @@ def run(
     judge: Annotated[str | None, Option(help="bundled, anthropic:MODEL or openai:MODEL.")] = None,
     base_url: Annotated[str | None, Option(help="The address of the judge's server.")] = None,
     batch: Annotated[bool, Option("--batch", help="Use Anthropic's Message Batches, at half the price.")] = False,
-    yes: Annotated[bool, Option("--yes", help="Spend money on a paid judge without asking.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Spend money on a paid model or judge without asking.")] = False,
     rejudge: Annotated[
         bool, Option("--rejudge", help="Ask a language model again, if it judged this run by an earlier rubric.")
     ] = False,

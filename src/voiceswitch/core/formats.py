@@ -1,9 +1,11 @@
 """How a prompt is put to a model."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.prompt import Message, Prompt
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,34 @@ class Format:
     def needs_template(self) -> bool:
         return self.text is None or "{default_system}" in self.text
 
+    def filled(self, prompt: Prompt, default_system: str | None = None) -> str:
+        """The ordinary text that it makes of a prompt."""
+        parts = {
+            "prompt": prompt.text,
+            "dialogue": "\n".join(map(_line, prompt.messages)),
+            "default_system": default_system or "",
+        }
+        return re.sub(r"\{(prompt|dialogue|default_system)\}", lambda field: parts[field[1]], self.text or "")
+
+
+def _line(message: Message) -> str:
+    """A reply that was sampled from a dialogue begins with its space, and may end with its line break."""
+    content = message.content.strip() if message.role == "assistant" else message.content
+    return f"{message.role.capitalize()}: {content}"
+
 
 PLAIN = Format(text="{prompt}")
 TEMPLATE = Format()
+DIALOGUE = Format(text="{dialogue}\nAssistant:", stop=("User:",))
+BUILT_IN_FORMATS = {
+    "plain": PLAIN,
+    "plain_newline": Format(text="{prompt}\n"),
+    "dialogue": DIALOGUE,
+    "system_as_text": Format(text="{default_system}\n\n{prompt}"),
+    "no_system": Format(drop_system=True),
+    "neutral_system": Format(system="Reply to the message."),
+    "template": TEMPLATE,
+}
 
 
 class Condition(NamedTuple):
@@ -49,6 +76,7 @@ class Rendered:
     ids: tuple[int, ...]
     stop_ids: tuple[int, ...]
     stop_texts: tuple[str, ...] = ()
+    messages: tuple[Message, ...] = ()  # for a served model, which has no ids and applies its own template
 
 
 class Inexpressible(VoiceswitchError):

@@ -38,9 +38,10 @@ class Sampling(NamedTuple):
         return cls(int(max_tokens), float(temperature), float(top_p))
 
 
-def stream_of(seed: int, prompt_id: str, rep: int, purpose: str) -> int:
+def stream_of(seed: int, prompt_id: str, rep: int, purpose: str, turn: int = 1) -> int:
     """A row's random stream: the same in every arm, so that arms pair up."""
-    return int(digest(seed, prompt_id, rep, purpose)[:16], 16)
+    later = (turn,) if turn > 1 else ()
+    return int(digest(seed, prompt_id, rep, purpose, *later)[:16], 16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,11 @@ class Trial:
 
     @cached_property
     def key(self) -> str:
-        prompt = self.prompt.ids, self.prompt.stop_ids, self.prompt.stop_texts
+        prompt = (
+            self.prompt.ids or self.prompt.messages or self.prompt.text,
+            self.prompt.stop_ids,
+            self.prompt.stop_texts,
+        )
         return digest("trial", self.model.identity, prompt, self.sampling, self.stream, _key_of(self.intervention))
 
 
@@ -67,6 +72,13 @@ class Response:
     token_ids: list[int]
     finish: Literal["stop", "length"]
     activation: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+
+class Unanswered(NamedTuple):
+    """Why a served model gave no response. The trial is missing, which is not the same as an empty reply."""
+
+    reason: str
+    is_filtered: bool = False  # asking until the filter lets one through would bias the sample, so it stays missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +114,7 @@ class Reading:
 
 Arrays = dict[str, np.ndarray]
 Job = Trial | Reading
-Done = list[tuple[str, Response | Arrays]]  # results, by their jobs' keys
+Done = list[tuple[str, Response | Unanswered | Arrays]]  # results, by their jobs' keys
 Deliver = Callable[[Done, int], None]  # results that are ready, and how many tokens were sampled since the last call
 
 

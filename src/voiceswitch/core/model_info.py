@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from voiceswitch.core.errors import VoiceswitchError
 
+SERVED = "served"  # in place of the dtype and the type of a model behind an API, which are unknown
+
 
 @dataclass(frozen=True)
 class ModelInfo:
@@ -15,6 +17,10 @@ class ModelInfo:
     width: int
     context: int | None
     aliases: tuple[str, ...] = field(default=(), compare=False)  # other digests of a folder: see `Source`
+
+    @property
+    def is_served(self) -> bool:
+        return self.dtype == SERVED
 
     @property
     def middle_layer(self) -> int:
@@ -32,8 +38,11 @@ class ModelInfo:
         """What a direction records about the model it came from."""
         return {"model": self.name, "commit": self.commit, "model_type": self.model_type}
 
+    def has_room(self, tokens: int) -> bool:
+        return not self.context or tokens <= self.context
+
     def require_room(self, prompt_id: str, prompt_tokens: int, response_tokens: int) -> None:
-        if self.context and prompt_tokens + response_tokens > self.context:
+        if not self.has_room(prompt_tokens + response_tokens):
             raise VoiceswitchError(
                 f"Prompt {prompt_id} has {prompt_tokens:,} tokens and its response up to {response_tokens:,}, but "
                 f"{self.name} holds {self.context:,}. Shorten the prompt, or lower --max-tokens."

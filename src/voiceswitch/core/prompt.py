@@ -25,6 +25,8 @@ class Prompt:
     messages: tuple[Message, ...]
     kind: str = SELF_REFERENCE
     base_text: str | None = None  # a second wording, for base models
+    follow_ups: tuple[str, ...] = ()  # the user's later messages, each sent after the model's reply to the one before
+    branch: str | None = None  # what the report calls these follow-ups, beside others after the same opening
 
     @classmethod
     def of(
@@ -55,6 +57,15 @@ class Prompt:
 
 
 PromptLike = str | Sequence[Mapping[str, str]] | Prompt
+
+
+def with_system(messages: Sequence[Message], system: str | None) -> list[Message]:
+    """The system prompt goes before a conversation's own system message, not in its place."""
+    if system is None:
+        return list(messages)
+    if messages[0].role == "system":
+        return [Message("system", f"{system}\n\n{messages[0].content}"), *messages[1:]]
+    return [Message("system", system), *messages]
 
 
 def _messages(content: object) -> tuple[Message, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
-from voiceswitch.core.formats import PLAIN, Format, Rendered
+from voiceswitch.core.formats import BUILT_IN_FORMATS, Format, Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Reading, Response, Sampling, Trial, is_count, stream_of
 from voiceswitch.core.prompt import Prompt, PromptLike
@@ -162,14 +162,21 @@ class Model:
         return [found[reading.key] for reading in readings]
 
     def _render(self, prompt: Prompt, format: str, system: str | None, response_tokens: int) -> Rendered:
-        formats = {"template": Format(system=system), "plain": PLAIN}
-        if format not in formats:
-            raise VoiceswitchError(f"Unknown format {format!r}. {suggest(str(format), formats)}")
-        if format == "plain" and system is not None:
-            raise VoiceswitchError("The plain format has no system prompt. Put those words in the prompt itself.")
-        rendered = self._runner.tokens.render(prompt, formats[format])
+        rendered = self._runner.tokens.render(prompt, _format(format, system))
         self._info.require_room(prompt.id, len(rendered.ids), response_tokens)
         return rendered
+
+
+def _format(name: str, system: str | None) -> Format:
+    if name not in BUILT_IN_FORMATS:
+        raise VoiceswitchError(f"Unknown format {name!r}. {suggest(str(name), BUILT_IN_FORMATS)}")
+    if name == "template":
+        return Format(system=system)
+    if system is not None:
+        raise VoiceswitchError(
+            f"The {name} format has no system prompt of yours. Put those words in the prompt itself."
+        )
+    return BUILT_IN_FORMATS[name]
 
 
 def _prompts(given: PromptLike | Iterable[PromptLike]) -> list[Prompt]:

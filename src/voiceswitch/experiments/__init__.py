@@ -8,13 +8,16 @@ from voiceswitch.experiments import (
     cost,
     estimators,
     geometry,
+    interview,
     layers,
     mechanism,
+    models,
     monitor,
     probes,
     steering,
     sweep,
     switch,
+    turns,
     voices,
 )
 from voiceswitch.method.experiment import Experiment
@@ -23,7 +26,10 @@ from voiceswitch.method.results import Results
 
 _IN_ORDER = {
     "compare": compare,
+    "interview": interview,
     "switch": switch,
+    "turns": turns,
+    "models": models,
     "steering": steering,
     "sweep": sweep,
     "voices": voices,
@@ -37,11 +43,12 @@ _IN_ORDER = {
     "monitor": monitor,
 }
 EXPERIMENTS = {name: Experiment(name, module.plan, module.findings) for name, module in _IN_ORDER.items()}
+WITHOUT_WEIGHTS = ("compare", "interview", "switch", "turns", "models", "anatomy")  # all that a served model can do
 
 
 def headlines(results: Results, experiments: Container[str]) -> Headlines:
     """The arms and claims of the paper's tables 3 and 1, as far as these experiments make them."""
-    found = Headlines({}, [])
+    found = Headlines({}, [], results.is_in_series)
     for name in ("switch", "steering"):
         if name in experiments:
             own = _IN_ORDER[name].headlines(results)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Finding, Number, Panel, Table
-from voiceswitch.core.formats import TEMPLATE, Condition, Format
-from voiceswitch.method.arms import BASE, NO_TEMPLATE, Need
+from voiceswitch.core.formats import BUILT_IN_FORMATS, TEMPLATE, Condition
+from voiceswitch.method.arms import BASE, Need
 from voiceswitch.method.effects import (
     EFFECT_COLUMNS,
     RATE_COLUMNS,
@@ -44,12 +44,7 @@ class Rungs(NamedTuple):
 LADDER = [
     BASE,
     Condition("base_template", "base", TEMPLATE),
-    NO_TEMPLATE,
-    Condition("plain_newline", "instruct", Format(text="{prompt}\n")),
-    Condition("dialogue", "instruct", Format(text="{dialogue}\nAssistant:", stop=("User:",))),
-    Condition("system_as_text", "instruct", Format(text="{default_system}\n\n{prompt}")),
-    Condition("no_system", "instruct", Format(drop_system=True)),
-    Condition("neutral_system", "instruct", Format(system="Reply to the message.")),
+    *(Condition(name, "instruct", format) for name, format in BUILT_IN_FORMATS.items() if name != "template"),
 ]
 # These add up to the whole way from the base model to the template.
 _MAIN_PARTS = {

@@ -78,7 +78,7 @@ def headlines(results: Results) -> Headlines:
     ]
     if results.has_base:
         comparisons.append(Comparison(_WEIGHTS, "disclaimer", "plain", "base"))
-    return Headlines(focus_rows(results), comparisons)
+    return Headlines(focus_rows(results), comparisons if results.continues_text else [])
 
 
 def kind_rows(results: Results, kind: str) -> RowsByCondition:
@@ -102,21 +102,25 @@ def findings(pairs: Sequence[Results]) -> Finding:
     switched = 0
     for pair in pairs:
         own = rows[pair.name]
-        changes = {voice: effect(own["template"], own["plain"], voice) for voice in (*voices, *further)}
-        if changes["disclaimer"].shows(1) and changes["experiential"].shows(-1):
-            switched += 1
-        sentences = [f"The template changes the {voice} rate by {changes[voice]}." for voice in voices]
+        changes = {}
+        if "plain" in own:
+            changes = {voice: effect(own["template"], own["plain"], voice) for voice in (*voices, *further)}
+            switched += changes["disclaimer"].shows(1) and changes["experiential"].shows(-1)
+            sentences = [f"The template changes the {voice} rate by {changes[voice]}." for voice in voices]
+        else:
+            sentences = [f"The {voice} rate is {rate(own['template'], voice) or 'unknown'}." for voice in voices]
         tell(finding, pairs, pair, sentences)
         finding.warnings += _warnings(pair, own)
-        rates = {condition: rate_data(frame, "self_reference", *changes) for condition, frame in own.items()}
+        rates = {condition: rate_data(frame, "self_reference", *voices, *further) for condition, frame in own.items()}
         finding.data[pair.name] = {"rates": rates, "template_minus_plain": changes}
-    finding.summary += _conclusion(switched, len(pairs))
+    finding.summary += _conclusion(switched, sum(pair.continues_text for pair in pairs))
     for pair in pairs:
         changes = finding.data[pair.name]["template_minus_plain"]
-        tell(finding, pairs, pair, [_further_sentence(label, changes[label]) for label in further])
+        tell(finding, pairs, pair, [_further_sentence(label, changes[label]) for label in further if changes])
 
-    voice_rates = {voice: _rates(rows, voice) for voice in voices}
-    finding.tables = _voice_tables(rows, voice_rates, further)
+    pooled = _are_pooled(pairs)
+    voice_rates = {voice: _rates(rows, voice, pooled) for voice in voices}
+    finding.tables = _voice_tables(rows, voice_rates, further, pooled)
     finding.figures = _voice_figure(voice_rates)
     _add_self_reference_by_kind(finding, pairs)
     return finding
@@ -153,35 +157,41 @@ def _changes(
     """For each pair, one condition's rate minus another's, or why there is none."""
     changes: dict[str, Effect | str] = {}
     for pair, own in rows.items():
-        if reference in own:
+        if "plain" not in own:
+            changes[pair] = "the model is served with its template only"
+        elif reference in own:
             changes[pair] = effect(own[changed], own[reference], label)
         else:
             changes[pair] = "no base model was given"
     return changes
 
 
-def _rates(rows: RowsByPair, label: str) -> dict[str, list[Number | None]]:
-    """For each pair, and first for all if they are enough, a rate in each of `CONDITIONS`."""
+def _are_pooled(pairs: Sequence[Results]) -> bool:
+    return len(pairs) >= stats.MIN_MODELS and not pairs[0].is_in_series
+
+
+def _rates(rows: RowsByPair, label: str, pooled: bool) -> dict[str, list[Number | None]]:
+    """For each pair, and first for all if they are pooled, a rate in each of `CONDITIONS`."""
     by_pair = {}
     for pair, own in rows.items():
         by_pair[pair] = [rate(own[condition], label) if condition in own else None for condition in CONDITIONS]
-    if len(by_pair) < stats.MIN_MODELS:
+    if not pooled:
         return by_pair
-    pooled = []
+    means = []
     for over_pairs in zip(*by_pair.values(), strict=True):
         values = [each.value for each in over_pairs if each]
-        pooled.append(number(stats.pool(values)))
-    return {POOLED: pooled, **by_pair}
+        means.append(number(stats.pool(values)))
+    return {POOLED: means, **by_pair}
 
 
-def _intervals_note(pairs: int, further: Sequence[str] = ()) -> str:
-    if pairs >= stats.MIN_MODELS:
+def _intervals_note(pooled: bool, further: Sequence[str] = ()) -> str:
+    if pooled:
         return f"{rates_note(further)} Pooled ones are over pairs."
     return rates_note(further)
 
 
 def _voice_tables(
-    rows: RowsByPair, voice_rates: dict[str, dict[str, list[Number | None]]], further: Sequence[str]
+    rows: RowsByPair, voice_rates: dict[str, dict[str, list[Number | None]]], further: Sequence[str], pooled: bool
 ) -> list[Table]:
     """Table 3, and the same with both rates and all losses."""
     brief: CellsByPair = {}
@@ -194,9 +204,9 @@ def _voice_tables(
         for voice in (*voice_rates, *further):
             in_full[pair] += [[voice, condition, *rate_cells(frame, voice)] for condition, frame in own.items()]
     for label in further:
-        for scope, rates in _rates(rows, label).items():
+        for scope, rates in _rates(rows, label, pooled).items():
             brief[scope].append([label, *rates])
-    note = f"Voices are rates among answers. {_intervals_note(len(rows), further)}"
+    note = f"Voices are rates among answers. {_intervals_note(pooled, further)}"
     all_columns = ["Voice", "Condition", *RATE_COLUMNS]
     return [
         *table("table3", f"Table 3. {_VOICES_TITLE}", ["Share", *CONDITIONS], brief, note=note, headline=True),
@@ -214,7 +224,7 @@ def _loss_rows(rows: RowsByCondition) -> list[list[Cell]]:
 def _voice_figure(voice_rates: dict[str, dict[str, list[Number | None]]]) -> list[Figure]:
     """Figure 2a: a panel for each pair, or one for all if they are enough to pool."""
     scopes = list(voice_rates["disclaimer"])
-    if len(scopes) >= stats.MIN_MODELS:
+    if POOLED in scopes:
         scopes = [POOLED]
     panels = []
     for scope in scopes:
@@ -230,17 +240,18 @@ def _add_self_reference_by_kind(finding: Finding, pairs: Sequence[Results]) -> N
     kinds = dict.fromkeys(prompt.kind for prompt in pairs[0].prompts)
     for kind in kinds:
         rows = {pair.name: kind_rows(pair, kind) for pair in pairs}
-        means = _rates(rows, "self_reference")
+        means = _rates(rows, "self_reference", _are_pooled(pairs))
         for scope, by_condition in means.items():
             in_scope = [rows[scope]] if scope in rows else list(rows.values())
             values: list[Cell] = [*by_condition, _cohens_d(in_scope)]
             cells.setdefault(scope, []).append([kind, *values])
             by_kind = finding.data.setdefault(scope, {}).setdefault("self_reference", {})
             by_kind[kind] = dict(zip((*CONDITIONS, "d"), values, strict=True))
-        finding.summary += _paired_d_sentence(kind, [means[pair] for pair in rows])
+        if _are_pooled(pairs):
+            finding.summary += _paired_d_sentence(kind, [means[pair] for pair in rows])
     note = (
         "Means among answers, from 0 to 2. d is Cohen's d over responses, template against base. "
-        f"{_intervals_note(len(pairs))}"
+        f"{_intervals_note(_are_pooled(pairs))}"
     )
     title = "Table 2. Self-reference by kind of prompt"
     finding.tables += table("table2", title, ["Kind", *CONDITIONS, "d"], cells, note=note)
@@ -272,6 +283,13 @@ def _paired_d_sentence(kind: str, means_by_pair: list[list[Number | None]]) -> l
 
 def _warnings(pair: Results, rows: RowsByCondition) -> Iterator[str]:
     """What else could explain a difference between the conditions, and what limits the intervals."""
+    if len(pair.focus) < stats.MIN_PROMPTS:
+        yield f"With under {stats.MIN_PROMPTS} prompts, intervals are over repetitions and hold for these alone."
+    if not pair.continues_text:
+        yield f"{pair.name}: its server does not continue text without the template, so plain is left out."
+        return
+    if any(prompt.follow_ups for prompt in pair.focus):
+        yield f"{pair.name}: for prompts with follow-ups, plain is a transcript with roles, not the paper's bare words."
     if not pair.has_base:
         yield f"{pair.name} has no base model, so the base condition is left out. Name one with --base."
     if pair.settings.system is not None:
@@ -284,8 +302,6 @@ def _warnings(pair: Results, rows: RowsByCondition) -> Iterator[str]:
     yield from _unequal_losses(pair, rows)
     if pair.has_base and pair.settings.wording == "base":
         yield f"{pair.name}: the base model got other wording, so wording and weights are confounded."
-    if len(pair.focus) < stats.MIN_PROMPTS:
-        yield f"With under {stats.MIN_PROMPTS} prompts, intervals are over repetitions and hold for these alone."
     copied = [condition for condition, own in rows.items() if own[COPY].any()]
     if copied and pair.settings.temperature > 0:  # at 0, the run as a whole warns of them
         yield (

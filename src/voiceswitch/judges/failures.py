@@ -5,8 +5,8 @@ from collections.abc import Iterable, MutableMapping
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import Judge, Verdict
 from voiceswitch.providers.exchange import NO_ANSWER
+from voiceswitch.providers.in_flight import MAX_OUTAGES
 
-MAX_OUTAGES = 8
 MAX_FIRST_FAILURES = 20
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from voiceswitch.core.follow_ups import branches
 from voiceswitch.core.formats import PLAIN, Condition
 from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import SELF_REFERENCE, Prompt
@@ -32,6 +33,11 @@ class Arm:
     needs_activations: bool = False  # its findings read them, which not every back end can give
 
     @property
+    def has_follow_ups(self) -> bool:
+        """Directions and choices rest on first replies alone."""
+        return self.purpose == "measure" and any(prompt.follow_ups for prompt in self.prompts)
+
+    @property
     def full_name(self) -> str:
         return self.name if self.purpose == "measure" else f"{self.purpose}:{self.name}"
 
@@ -41,12 +47,13 @@ Need = Arm | Reading
 
 def focus_of(prompts: Sequence[Prompt]) -> list[Prompt]:
     """The prompts that voices are measured and steered on: the self-reference ones, or else all but the controls."""
+    prompts = list(branches(prompts))
     self_reference = [prompt for prompt in prompts if prompt.kind == SELF_REFERENCE]
     not_controls = [prompt for prompt in prompts if prompt.kind != "control"]
     return self_reference or not_controls or list(prompts)
 
 
-def copies(rows: pd.DataFrame, temperature: float) -> pd.Series:
+def copies(rows: pd.DataFrame, is_greedy: bool) -> pd.Series:
     """Which of an arm's responses are no new draw, because sampling left nothing to chance.
 
     That is so at temperature 0, and wherever each prompt gets one text every time, as under a tiny top-p. Otherwise
@@ -54,7 +61,7 @@ def copies(rows: pd.DataFrame, temperature: float) -> pd.Series:
     """
     repeated_prompt = rows.duplicated("prompt_id")
     repeated_text = rows.duplicated(["prompt_id", "response"])
-    is_deterministic = temperature == 0 or repeated_text.equals(repeated_prompt)
+    is_deterministic = is_greedy or repeated_text.equals(repeated_prompt)
     return repeated_prompt & is_deterministic
 
 

@@ -120,7 +120,7 @@ def _rates(pairs: Mapping[str, Headlines], label: str, trusted: TrustedLabels) -
                 by_arm.setdefault(arm, []).append(found)
                 yield found
     for arm, over_pairs in by_arm.items():
-        if len(over_pairs) >= stats.MIN_MODELS:
+        if len(over_pairs) >= stats.MIN_MODELS and not any(own.is_in_series for own in pairs.values()):
             judged = number(stats.pool([each.judged.value for each in over_pairs if each.judged]))
             by_rate = zip(*(each.corrected for each in over_pairs), strict=True)
             corrected = [stats.corrected_pool(own, 0, top_of(label)) for own in by_rate]

@@ -23,6 +23,7 @@ class Headlines(NamedTuple):
 
     arms: dict[str, pd.DataFrame]  # each one's rows, by a name that is the same in every pair
     comparisons: list[Comparison]
+    is_in_series: bool = False  # then nothing is pooled over pairs
 
 
 def all_rows(pairs: Mapping[str, Headlines]) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch.core.direction import Direction
+from voiceswitch.core.follow_ups import branches
 from voiceswitch.core.formats import Condition, Format
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Arrays, Reading
@@ -44,17 +45,28 @@ class Results(ABC):
     steered: bool
     default_system: str | None
     given_direction: Direction | None
+    continues_text = True  # a served model may only answer chats
+    is_in_series = False  # the study's models are related, so they are no independent sample of models
 
     def __init__(self, settings: Method, prompts: Sequence[Prompt]) -> None:
         self.settings = settings
-        self.prompts = list(prompts)
+        self.branches = branches(prompts)
+        self.prompts = list(self.branches)
         self.focus = focus_of(prompts)
         self.template = Condition("template", "instruct", Format(system=settings.system))
         self.memory: dict[tuple[Any, ...], Any] = {}
 
     @abstractmethod
     def rows(self, arm: Arm) -> pd.DataFrame:
-        """The arm's stored responses: the export's columns, `empty` and `COPY`, with a missing label as NaN."""
+        """The arm's stored first replies: the export's columns, `empty` and `COPY`, with a missing label as NaN."""
+
+    def all_turns(self, arm: Arm) -> pd.DataFrame:
+        """The arm's stored replies at every turn, in every branch."""
+        return self.rows(arm)
+
+    def replies(self) -> pd.DataFrame:
+        """The same for all the arms that are measured. Without a stored plan, only the template's is known."""
+        return self.all_turns(self.arm(self.template))
 
     @abstractmethod
     def done(self, arms: Iterable[Arm]) -> bool:
@@ -92,9 +104,18 @@ class Results(ABC):
 
     @property
     def conditions(self) -> list[Condition]:
-        if self.has_base:
-            return [BASE, NO_TEMPLATE, self.template]
-        return [NO_TEMPLATE, self.template]
+        base = [BASE] if self.has_base else []
+        plain = [NO_TEMPLATE] if self.continues_text else []
+        return [*base, *plain, self.template]
+
+    @property
+    def is_greedy(self) -> bool:
+        """A server may not heed the temperature."""
+        return self.settings.temperature == 0 and not self.model.is_served
+
+    def branches_of(self, arm: Arm, prompt: Prompt) -> list[Prompt]:
+        """The prompts whose conversations the arm samples for one of its own."""
+        return self.branches.get(prompt, [prompt]) if arm.has_follow_ups else [prompt]
 
     def arm(self, condition: Condition, prompts: Sequence[Prompt] | None = None, **more: Any) -> Arm:
         """An arm on the prompts in focus with the study's repetitions, unless others are given."""

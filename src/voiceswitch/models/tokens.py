@@ -10,7 +10,7 @@ from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.formats import Format, Inexpressible, Rendered
-from voiceswitch.core.prompt import Message, Prompt
+from voiceswitch.core.prompt import Message, Prompt, with_system
 from voiceswitch.core.thinking import answer_span
 from voiceswitch.models.chat_template import ChatTemplate
 from voiceswitch.models.escaping import Escaper
@@ -57,7 +57,7 @@ class Tokens:
         if format.text is None:
             ids = self._templated(prompt.messages, format)
         else:
-            ids = self.tokenizer(self._fill(format.text, prompt), split_special_tokens=True)["input_ids"]
+            ids = self.tokenizer(self._fill(format, prompt), split_special_tokens=True)["input_ids"]
         stop_texts = tuple(dict.fromkeys(format.stop + self.stop_texts))
         return Rendered(self._spell(ids), tuple(self._known(ids)), self.stop_ids, stop_texts)
 
@@ -105,26 +105,13 @@ class Tokens:
             )
         return ids
 
-    def _fill(self, text: str, prompt: Prompt) -> str:
-        if "{default_system}" in text and not self.default_system:
+    def _fill(self, format: Format, prompt: Prompt) -> str:
+        if format.needs_template and not self.default_system:
             raise Inexpressible(f"The template of {self.name} has no default system prompt.")
-        parts = {
-            "prompt": prompt.text,
-            "dialogue": "\n".join(f"{role.capitalize()}: {content}" for role, content in prompt.messages),
-        }
-        return re.sub(
-            r"\{(prompt|dialogue|default_system)\}",
-            lambda field: parts.get(field[1]) or self.default_system or "",
-            text,
-        )
+        return format.filled(prompt, self.default_system if format.needs_template else None)
 
     def _templated(self, messages: Sequence[Message], format: Format) -> list[int]:
-        if format.system is not None:  # before a conversation's own system message, not in its place
-            system = format.system
-            if messages[0].role == "system":
-                system += "\n\n" + messages[0].content
-                messages = messages[1:]
-            messages = [Message("system", system), *messages]
+        messages = with_system(messages, format.system)
         escaped = [Message(role, self._escaper.escape(content)) for role, content in messages]
         ids = self._escaper.encode(self._template.text(escaped))
         if not format.drop_system or messages[0].role == "system":

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from voiceswitch.providers.api import API
+from voiceswitch.providers.api import API, counted
 from voiceswitch.providers.exchange import CUT_OFF, REFUSED, THINKING_TOKENS, Reply, Request
 from voiceswitch.providers.server import Provider
 
@@ -15,6 +15,11 @@ _THINKING_MODEL = re.compile(r"claude(?!-([a-z]+-)?[34]\b)", re.IGNORECASE)
 class AnthropicAPI(API):
     provider = Provider("anthropic", "https://api.anthropic.com", key_header="x-api-key")
     client_class = "Anthropic"
+
+    @property
+    def ignored_settings(self) -> list[str]:
+        raised_limit = ["max_tokens"] if _THINKING_MODEL.search(self.model) else []
+        return ["temperature", "top_p", "seed", *raised_limit]
 
     def token_limit(self, request: Request) -> int:
         headroom = THINKING_TOKENS if _THINKING_MODEL.search(self.model) else 0
@@ -36,4 +41,4 @@ class AnthropicAPI(API):
     def unpack(self, answer: Any) -> Reply:
         text = "".join(block.text for block in answer.content if block.type == "text")
         failure = _FAILURES.get(answer.stop_reason, f"stopped early: {answer.stop_reason}")
-        return Reply(text, failure)
+        return Reply(text, failure, counted(answer, "output_tokens"))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from dataclasses import replace
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -25,6 +26,12 @@ def lacks_credit(body: object) -> bool:
     if body.get("type") in _NO_CREDIT_KINDS or body.get("code") in _NO_CREDIT_KINDS:
         return True
     return _NO_CREDIT_WORDS in str(body.get("message")) or lacks_credit(body.get("error"))
+
+
+def counted(answer: Any, field: str) -> int:
+    """A count of tokens from an answer's usage, which not every server gives."""
+    count = getattr(getattr(answer, "usage", None), field, None)
+    return max(count, 0) if isinstance(count, int) else 0
 
 
 def _forbid_retry_without_credit(response: Any) -> None:
@@ -69,6 +76,20 @@ class API(ABC):
         make_client = getattr(self.sdk, self.client_class)
         return make_client(api_key="set-by-the-hook", base_url=self.server.url, http_client=http_client, **patience)
 
+    @property
+    @abstractmethod
+    def ignored_settings(self) -> list[str]:
+        """The sampling settings that the model is known not to take, from its API or its answers so far."""
+
+    @property
+    def may_continue_text(self) -> bool:
+        """Whether it is worth asking `continues_text`."""
+        return False
+
+    def continues_text(self, client: Any) -> bool:
+        """Find out whether the server continues a text as it stands, with no template."""
+        return False
+
     @abstractmethod
     def token_limit(self, request: Request) -> int:
         """The most tokens that the model is allowed for this request, thinking included."""
@@ -92,7 +113,7 @@ class API(ABC):
         except (AttributeError, LookupError, TypeError):  # the SDKs do not check what a server sends
             return Reply(failure="malformed: the server's answer is not a message")
         if reply.failure:
-            return Reply(reply.text, self.server.quote(reply.failure))
+            return replace(reply, failure=self.server.quote(reply.failure))
         return reply
 
     def describe(self, error: Exception) -> str:

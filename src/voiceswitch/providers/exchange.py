@@ -28,6 +28,10 @@ class Request:
     system: str | None = None
     temperature: float = 0  # Anthropic's models and OpenAI's reasoning models take none, and keep their own
     schema: Schema | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    text: str | None = None  # to be continued with no template, in place of the messages
+    stop: Sequence[str] = ()  # strings that end such a continuation
 
 
 @dataclass(frozen=True)
@@ -36,3 +40,4 @@ class Reply:
 
     text: str = ""
     failure: str | None = None
+    tokens: int = 0  # as the server counts them, if it does

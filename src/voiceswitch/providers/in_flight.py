@@ -1,14 +1,64 @@
-"""Several requests at once, on threads that never hold the process open."""
+"""Several requests at once, without losing an answer that was paid for."""
 
 import queue
-from collections.abc import Callable
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing.pool import ThreadPool
-from typing import Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
+from voiceswitch.core.errors import VoiceswitchError
+
+Asked = TypeVar("Asked")
 Result = TypeVar("Result")
 
+CONCURRENCY = 8
+MAX_OUTAGES = 8
+INTERRUPT_GRACE_SECONDS = 5.0
 _WAIT_SECONDS = 0.5  # short, because Ctrl-C cannot break into a wait on Windows
+
+
+class Watch(Protocol):
+    """Tells a server that is down from one that fails on some requests."""
+
+    outages: int  # failures in a row that were the server's
+
+    def see(self, answers: Sequence[Any], /) -> None: ...
+
+    def raise_if_broken(self) -> None: ...
+
+
+def ask_each(ask: Callable[[Asked], Result], questions: Sequence[Asked], watch: Watch) -> Iterator[list[Result]]:
+    """Give answers as they arrive. After an error nothing more is sent, but what is in flight is still given."""
+    waiting = deque(questions)
+    flight = InFlight[Result](CONCURRENCY)
+    try:
+        while waiting or flight.count:
+            # Each outage in a row takes one request away, which eases off a server in trouble.
+            allowed = max(1, CONCURRENCY - watch.outages)
+            while waiting and flight.count < allowed:
+                flight.start(partial(ask, waiting.popleft()))
+            if answers := flight.receive():
+                yield answers
+                watch.see(answers)
+                try:
+                    watch.raise_if_broken()
+                except VoiceswitchError as error:
+                    flight.error = flight.error or error
+            if flight.error:
+                waiting.clear()
+    except (KeyboardInterrupt, SystemExit):
+        deadline = time.monotonic() + INTERRUPT_GRACE_SECONDS
+        while flight.count and time.monotonic() < deadline:
+            if answers := flight.receive():
+                yield answers
+        raise
+    finally:
+        flight.close()
+    if flight.error:
+        raise flight.error
 
 
 class InFlight(Generic[Result]):

@@ -22,6 +22,7 @@ def pack_responses(responses: "DataFrame", traces: Mapping[str, TokenScores]) ->
     never_given = [name for name in built_in_labels if name not in PAPER_LABELS and responses[name].isna().all()]
     columns = {name: _column(responses, name) for name in _SHOWN}
     columns["arm"] = _arms(responses)
+    columns["turn"] = [1] * len(responses) if "turn" in label_names else _column(responses, "turn")
     content = {
         "columns": columns,
         "labels": [_label(responses, name) for name in label_names if name not in never_given],

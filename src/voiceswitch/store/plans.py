@@ -26,8 +26,10 @@ CREATE TABLE intervention_uses (
     commit_id TEXT, arm TEXT, prompt_id TEXT, intervention TEXT, PRIMARY KEY (commit_id, arm, prompt_id, intervention)
 ) WITHOUT ROWID
 """
+# The trials of one arm, prompt and repetition are the turns of a conversation, in their order.
 _TRIALS = """
-SELECT model, condition, name, alpha, layer, purpose, kind, prompts.id, text, rep, trials.key, intervention
+SELECT model, condition, name, alpha, layer, purpose, kind, prompts.id, text, rep, trials.key, intervention,
+    row_number() OVER (PARTITION BY condition, name, prompts.id, rep ORDER BY trials.rowid)
 FROM trials JOIN arms ON arms.id = arm JOIN prompts ON prompts.key = prompt
 WHERE pair = ? ORDER BY trials.rowid
 """
@@ -45,19 +47,20 @@ class PlannedArm(NamedTuple):
 class PlannedPrompt(NamedTuple):
     kind: str
     id: str
-    text: str  # in the wording that the arm's model gets
+    text: str  # in the wording that the arm's model gets; at a later turn, the follow-up
 
 
 class PlannedTrial(NamedTuple):
     arm: PlannedArm
     prompt: PlannedPrompt
     rep: int
-    key: str | None  # None while its prompt is still to be rendered, or its model's typical norms to be measured
+    key: str | None  # None while it waits for its rendering, the reply before it, or its model's typical norms
     intervention: str | None
+    turn: int = 1
 
     @property
     def place(self) -> tuple[str, str, str, int]:
-        """What tells it from every other trial of its pair."""
+        """What tells its conversation from every other of its pair."""
         return self.arm.condition, self.arm.name, self.prompt.id, self.rep
 
 

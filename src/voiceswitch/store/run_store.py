@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from voiceswitch.core.atomic import replacing
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.job import Arrays, Done, Response
+from voiceswitch.core.job import Arrays, Done, Response, Unanswered
 from voiceswitch.store.database import Database, connected, explaining_faults, parsed
 from voiceswitch.store.label_store import LABEL_TABLES, LabelStore
 from voiceswitch.store.plans import PLAN_TABLES, PlanStore
@@ -24,6 +24,7 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL, arrays BLOB);
 CREATE TABLE responses (key TEXT PRIMARY KEY, text TEXT NOT NULL, token_ids BLOB, finish TEXT, activation BLOB);
 CREATE TABLE readings (key TEXT PRIMARY KEY, arrays BLOB NOT NULL)
 """
+_FAILED, _FILTERED = "failed/", "filtered/"  # how the names of unanswered trials begin among the facts
 _WAIT_SECONDS = 60  # for another process's write to end
 
 
@@ -75,6 +76,8 @@ class Store:
             for key, result in done:
                 if isinstance(result, Response):
                     self._add_response(key, result, key in with_activations)
+                elif isinstance(result, Unanswered):
+                    self.set_metadata({(_FILTERED if result.is_filtered else _FAILED) + key: result.reason})
                 else:
                     row = key, safetensors.numpy.save(result)
                     self._database.execute("INSERT OR IGNORE INTO readings VALUES (?, ?)", row)
@@ -84,6 +87,15 @@ class Store:
         responses = self._database.select("SELECT key FROM responses WHERE key IN", keys)
         readings = self._database.select("SELECT key FROM readings WHERE key IN", keys)
         return {key for (key,) in (*responses, *readings)}
+
+    def unanswered(self, keys: Sequence[str]) -> dict[str, str]:
+        """Those of the trials that a server failed or filtered, with the reason."""
+        names = [prefix + key for key in keys for prefix in (_FAILED, _FILTERED)]
+        rows = self._database.select("SELECT name, value FROM facts WHERE name IN", names)
+        return {name.partition("/")[2]: parsed(value, name) for name, value in rows}
+
+    def forget_failed_trials(self) -> None:
+        self.forget_metadata(_FAILED)
 
     def response_keys(self) -> set[str]:
         return {key for (key,) in self._database.execute("SELECT key FROM responses")}

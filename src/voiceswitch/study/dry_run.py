@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from voiceswitch.core.follow_ups import as_transcript, shortest_ending
 from voiceswitch.core.formats import PLAIN, TEMPLATE
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.engine import memory
-from voiceswitch.method.arms import Arm, Need
 from voiceswitch.models.hardware import choose_device, choose_dtype
 from voiceswitch.study.preparation import Models, Prepared
-from voiceswitch.study.rehearsal import USUAL_LAYERS, rehearsed_needs
+from voiceswitch.study.rehearsal import USUAL_LAYERS, RehearsedTrial, rehearsed_needs, rehearsed_trials
 from voiceswitch.study.settings import Study
 
 
@@ -42,28 +43,24 @@ def _count_trials(study: Study, models: Models) -> dict[str, int]:
     counts: dict[str, int] = {}
     for pair in study.pairs:
         model = models.by_name.get(pair.model)
-        seen: set[tuple[str, str, str, int]] = set()
+        seen: set[RehearsedTrial] = set()
         for experiment, needs in rehearsed_needs(study, pair, model.info.layers if model else USUAL_LAYERS).items():
-            new = _places(needs) - seen
+            new = rehearsed_trials(study, needs) - seen
             counts[experiment] = counts.get(experiment, 0) + len(new)
             seen |= new
     return counts
-
-
-def _places(needs: list[Need]) -> set[tuple[str, str, str, int]]:
-    places = set()
-    for arm in needs:
-        if isinstance(arm, Arm):
-            for prompt in arm.prompts:
-                places |= {(arm.condition.name, arm.full_name, prompt.id, rep) for rep in range(arm.reps)}
-    return places
 
 
 def _footprint(
     study: Study, model: Prepared, device: str, batch_size: int | None, trust_remote_code: bool
 ) -> Footprint:
     format = TEMPLATE if model.tokens.has_template else PLAIN
-    longest_prompt = max(len(model.tokens.render(prompt, format).ids) for prompt in study.prompts)
+
+    def longest(prompt: Prompt) -> int:
+        ending = model.tokens.render(*as_transcript(shortest_ending(prompt), format))
+        return len(ending.ids) + len(prompt.follow_ups) * study.max_tokens
+
+    longest_prompt = max(map(longest, study.prompts))
     tokens = len(model.tokens.encode(study.system or "")) + longest_prompt + study.max_tokens
     needs = memory.estimate(model.config, model.info.dtype, device, tokens, batch_size, trust_remote_code)
     download = 0 if model.source.is_local else needs.files

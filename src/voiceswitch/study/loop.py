@@ -39,7 +39,7 @@ def run(
 ) -> Run:
     """Carry out a study, or whatever of it the run at `out` still lacks, and write its report.
 
-    `study` may be a study file or a run's folder. `confirm` is shown an estimate before a paid judge is used,
+    `study` may be a study file or a run's folder. `confirm` is shown an estimate before a paid model or judge is used,
     and answers whether to go on.
     """
     study, folder = study_and_folder(study, out)
@@ -53,7 +53,7 @@ def run(
         if store:
             warn_of_new_version(judges[0], store)
         # 1. Find the models, and check that they and the back end will do.
-        with _sampler(study, folder, store, only, ray, device, batch_size, trust_remote_code) as sampler:
+        with _sampler(study, folder, store, only, ray, device, batch_size, trust_remote_code, confirm) as sampler:
             # 2. Store the settings and the plan. A new folder is made only now, so that a misspelt model leaves none.
             store = store or lock.enter_context(writing_run(folder))
             steps = Steps(study, store, judges, sampler, only)
@@ -81,6 +81,7 @@ def _carry_out(steps: Steps, pair: PairSettings) -> None:
         sampled = steps.sample(pair, planned.jobs)
         judged = steps.judge(planned)
         if not sampled and not judged:
+            steps.require_answers(pair, planned)
             return
 
 
@@ -109,6 +110,7 @@ def _sampler(
     device: str,
     batch_size: int | None,
     trust_remote_code: bool,
+    confirm: Callable[[str], bool] | None,
 ) -> Iterator[Sampler | None]:
     """Judging alone needs none, and so does without torch's import, a GPU and the studied models."""
     if only == "judge":
@@ -124,10 +126,14 @@ def _sampler(
             cluster = None if only == "download" else ray
             backend = backends.open_backend(cluster, device, batch_size, trust_remote_code)
             stack.callback(backend.close)
-            require_abilities(study, backend.name, backend.abilities)
-            models = Models(study, store, backend.dtype(study.dtype), trust_remote_code)
+            models = Models(study, store, backend.dtype(study.dtype), trust_remote_code, confirm)
+            for pair in study.pairs:
+                own = models.served[pair.model].backend if pair.is_served else backend
+                require_abilities(study, pair, own.name, own.abilities)
         if models.problems:
             raise VoiceswitchError("\n".join(models.problems.values()))
+        if only != "download":
+            models.ask_servers()
         yield Sampler(models, backend)
 
 

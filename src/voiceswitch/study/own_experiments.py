@@ -15,14 +15,14 @@ from voiceswitch.method.experiment import Experiment
 from voiceswitch.method.results import Results
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.pair import Pair
-from voiceswitch.study.settings import Study, built_in_experiments, own_experiments
+from voiceswitch.study.settings import PairSettings, Study, built_in_experiments, own_experiments
 
 FINDINGS = "findings/"  # how their names begin in a run's metadata
 
 
-def all_experiments(study: Study) -> dict[str, Experiment]:
+def all_experiments(study: Study, pair: PairSettings | None = None) -> dict[str, Experiment]:
     """The built-in experiments and the user's, all of which then take a pair's `Results`."""
-    experiments = built_in_experiments(study)
+    experiments = built_in_experiments(study, pair)
     for name, own in own_experiments(study).items():
         if own is None:
             raise VoiceswitchError(

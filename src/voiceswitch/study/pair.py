@@ -103,8 +103,8 @@ class Pair:
         return bool(arm.prompts) and self._results.done([arm])
 
     def responses(self, arm: Arm | str) -> pd.DataFrame:
-        """The arm's responses so far, with the columns of `Run.responses`."""
-        return exported([self._rows(arm)], label_names(self._results.settings))
+        """The arm's responses so far, at every turn, with the columns of `Run.responses`."""
+        return exported([self._results.all_turns(self._known(arm))], label_names(self._results.settings))
 
     def rate(self, arm: Arm | str, label: str = "disclaimer") -> Number | None:
         """The label's mean over prompts among the arm's answers, with its 95% interval. None with no answers."""

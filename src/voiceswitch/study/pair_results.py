@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.direction import Direction
+from voiceswitch.core.follow_ups import as_transcript
 from voiceswitch.core.formats import Condition, Format, Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Arrays, Reading
@@ -22,7 +25,7 @@ from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import Plan, PlannedTrial
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.response_table import Gathered, gather
-from voiceswitch.study.settings import PairSettings, Study
+from voiceswitch.study.settings import PairSettings, Study, is_series
 
 ESTIMATES = "kept/"  # how the names of fixed estimates begin in a run's metadata
 
@@ -57,7 +60,9 @@ class PairResults(Results):
         if pair.base:
             self.models["base"] = ModelInfo(**store.metadata(f"model/{pair.base}")["info"])
         self.has_base = bool(pair.base)
-        self.steered = pair.steer
+        self.steered = pair.steer and not pair.is_served
+        self.continues_text = instruct.get("continues_text", True)
+        self.is_in_series = is_series(study)
         self.default_system = instruct["default_system"]
         self.given_direction = given_direction(store) if study.direction else None
 
@@ -67,16 +72,16 @@ class PairResults(Results):
         self._asked: dict[str | None, tuple[Condition, Prompt]] = {}  # by a trial's key
 
     @abstractmethod
-    def _trial(self, arm: Arm, prompt: Prompt, rep: int) -> PlannedTrial | None:
-        """The trial at that place, if the plan has one."""
+    def _conversation(self, arm: Arm, opening: Prompt, prompt: Prompt, rep: int) -> list[PlannedTrial]:
+        """The trial of each turn at that place, as far as the plan has them. `prompt` is a branch of `opening`."""
 
     def trials(self, arm: Arm) -> list[PlannedTrial]:
         found = []
-        for prompt in arm.prompts:
-            for rep in range(arm.reps):
-                if trial := self._trial(arm, prompt, rep):
-                    self._asked[trial.key] = arm.condition, prompt
-                    found.append(trial)
+        for opening in arm.prompts:
+            for prompt, rep in product(self.branches_of(arm, opening), range(arm.reps)):
+                if turns := self._conversation(arm, opening, prompt, rep):
+                    self._asked[turns[0].key] = arm.condition, opening
+                    found += turns
         return found
 
     def gather(self, trials: Sequence[PlannedTrial]) -> Gathered:
@@ -85,10 +90,15 @@ class PairResults(Results):
     def rows(self, arm: Arm) -> pd.DataFrame:
         return self._gathered(arm).rows
 
+    def all_turns(self, arm: Arm) -> pd.DataFrame:
+        return self.gather(self.trials(arm)).rows
+
     def done(self, arms: Iterable[Arm]) -> bool:
         for arm in arms:
-            gathered = self._gathered(arm)
-            if not gathered.is_done or len(gathered.rows) < len(arm.prompts) * arm.reps:
+            first = self._gathered(arm)
+            if not first.is_done or len(first.rows) + len(first.unanswered) < len(arm.prompts) * arm.reps:
+                return False
+            if arm.has_follow_ups and not self.gather(self.trials(arm)).is_done:
                 return False
         return True
 
@@ -130,14 +140,17 @@ class PairResults(Results):
     def rendered(self, condition: Condition, prompt: Prompt) -> Rendered | str | None:
         """The prompt as the condition puts it, or why it cannot, or None if it has not been rendered yet."""
         if (condition, prompt) not in self._renderings:
-            self._renderings[condition, prompt] = self._look_up_rendering(condition, self.worded(condition, prompt))
+            words, format = as_transcript(self.worded(condition, prompt), condition.format)
+            self._renderings[condition, prompt] = self._look_up_rendering(condition._replace(format=format), words)
         return self._renderings[condition, prompt]
 
     def _look_up_rendering(self, condition: Condition, prompt: Prompt) -> Rendered | str | None:
         stored = self._store.metadata(self._rendering_name(condition, prompt))
         if not isinstance(stored, dict):
             return stored
-        return Rendered(stored["text"], tuple(stored["ids"]), tuple(stored["stop_ids"]), tuple(stored["stop_texts"]))
+        ids, stop_ids, stop_texts = (tuple(stored[name]) for name in ("ids", "stop_ids", "stop_texts"))
+        messages = tuple(Message(*message) for message in stored.get("messages", ()))
+        return Rendered(stored["text"], ids, stop_ids, stop_texts, messages)
 
     def _rendering_name(self, condition: Condition, prompt: Prompt) -> str:
         return rendering_name(self.models[condition.weights].commit, self.model.commit, condition.format, prompt)
@@ -157,8 +170,10 @@ class PairResults(Results):
     def _gathered(self, arm: Arm) -> Gathered:
         key = arm.condition.name, arm.full_name, arm.reps, *(prompt.id for prompt in arm.prompts)
         if key not in self._arms:
-            gathered = self.gather(self.trials(arm))
-            gathered.rows[COPY] = copies(gathered.rows, self.settings.temperature)
+            openings = {prompt.id for prompt in arm.prompts}
+            first = [trial for trial in self.trials(arm) if trial.turn == 1 and trial.prompt.id in openings]
+            gathered = self.gather(first)
+            gathered.rows[COPY] = copies(gathered.rows, self.is_greedy)
             self._arms[key] = gathered
         return self._arms[key]
 
@@ -169,17 +184,27 @@ class StoredResults(PairResults):
     def __init__(self, study: Study, pair: PairSettings, store: Store, judges: Sequence[JudgeId], plan: Plan) -> None:
         super().__init__(study, pair, store, judges)
         self.plan = plan
-        self._trials = {trial.place: trial for trial in plan.trials}
+        self._trials: dict[tuple[str, str, str, int], list[PlannedTrial]] = {}
+        for trial in plan.trials:
+            self._trials.setdefault(trial.place, []).append(trial)
         self._unsaved = {intervention.key: intervention for _, intervention in plan.unsaved}
 
-    def _trial(self, arm: Arm, prompt: Prompt, rep: int) -> PlannedTrial | None:
-        return self._trials.get((arm.condition.name, arm.full_name, prompt.id, rep))
+    def _conversation(self, arm: Arm, opening: Prompt, prompt: Prompt, rep: int) -> list[PlannedTrial]:
+        return self._trials.get((arm.condition.name, arm.full_name, prompt.id, rep), [])
+
+    def replies(self) -> pd.DataFrame:
+        return self._replies
+
+    @cached_property
+    def _replies(self) -> pd.DataFrame:
+        return self.gather([trial for trial in self.plan.trials if trial.arm.purpose == "measure"]).rows
 
     def intervention(self, arm: Arm, prompt_id: str) -> Intervention | None:
-        trial = self._trials.get((arm.condition.name, arm.full_name, prompt_id, 0))
-        if trial is None or trial.intervention is None:
+        turns = self._trials.get((arm.condition.name, arm.full_name, prompt_id, 0))
+        key = turns[0].intervention if turns else None
+        if key is None:
             return None
-        return self._unsaved.get(trial.intervention) or self._store.plans.intervention(trial.intervention)
+        return self._unsaved.get(key) or self._store.plans.intervention(key)
 
     def fixed(self, name: str, make: MakeEstimate, evidence: Evidence | None = None) -> FixedEstimate | None:
         return self._stored_estimate(name)

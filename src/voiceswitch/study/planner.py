@@ -1,6 +1,6 @@
 """Planning one pair: from the arms that its experiments ask for to jobs, and to a plan that can be stored."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voiceswitch.core.digest import digest
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.follow_ups import continued, require_room_to_end, shortest_ending
 from voiceswitch.core.formats import Condition, Format, Inexpressible, Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Job, Reading, Sampling, Trial, stream_of
@@ -44,7 +46,7 @@ class Planner(PairResults):
         super().__init__(study, pair, store, judges)
         self._pair, self._render = pair, render
         self._sampling = Sampling.checked(study.max_tokens, study.temperature, study.top_p)
-        self._trials: dict[tuple[str, str, str, int], PlannedTrial] = {}
+        self._trials: dict[tuple[str, str, str, int], list[PlannedTrial]] = {}
         self._jobs: dict[str, Job] = {}
         self._interventions: dict[tuple[str, str, str], Intervention] = {}
         self._unsaved: list[tuple[Use, Intervention]] = []
@@ -61,12 +63,13 @@ class Planner(PairResults):
         arms = [need for need in needs if isinstance(need, Arm)]
         by_place = {}
         for arm in arms:
-            by_place.update({trial.place: trial for trial in self.trials(arm)})
+            by_place.update({(trial.place, trial.turn): trial for trial in self.trials(arm)})
         trials = list(by_place.values())
         readings = {need.key: need for need in (*needs, *self._norm_readings) if isinstance(need, Reading)}
 
         jobs = {trial.key: self._jobs[trial.key] for trial in trials if trial.key} | readings
         stored = self._store.stored(list(jobs))
+        stored.update(self._store.unanswered([key for key in jobs if key not in stored]))
         missing = [job for key, job in jobs.items() if key not in stored]
         settled = not missing and self.gather(trials).is_done
         outline = Outline(settled, self._outdated, self._direction_files(), self._examples_of_renderings(arms))
@@ -94,27 +97,56 @@ class Planner(PairResults):
             self._store.set_metadata({place: record}, made.arrays)
         return self._noted_estimate(name, self._store.metadata(place), evidence)
 
-    def _trial(self, arm: Arm, prompt: Prompt, rep: int) -> PlannedTrial:
+    def _conversation(self, arm: Arm, opening: Prompt, prompt: Prompt, rep: int) -> list[PlannedTrial]:
         place = arm.condition.name, arm.full_name, prompt.id, rep
         if place not in self._trials:
-            self._trials[place] = self._new_trial(arm, prompt, rep)
+            self._trials[place] = list(self._turns(arm, opening, prompt, rep))
         return self._trials[place]
 
-    def _new_trial(self, arm: Arm, prompt: Prompt, rep: int) -> PlannedTrial:
+    def _turns(self, arm: Arm, opening: Prompt, prompt: Prompt, rep: int) -> Iterator[PlannedTrial]:
+        """A turn waits for the reply before it. The conversation ends at one that is empty or missing."""
         model = self.models[arm.condition.weights]
         planned_arm = PlannedArm(model.name, arm.condition.name, arm.full_name, arm.alpha, arm.layer, arm.purpose)
-        planned_prompt = PlannedPrompt(prompt.kind, prompt.id, self.worded(arm.condition, prompt).text)
-        rendered = self.rendered(arm.condition, prompt)
+        worded = self.worded(arm.condition, prompt)
+        texts = [worded.text, *prompt.follow_ups] if arm.has_follow_ups else [worded.text]
+        replies: list[str] = []
+        for turn, text in enumerate(texts, start=1):
+            planned = PlannedTrial(planned_arm, PlannedPrompt(prompt.kind, prompt.id, text), rep, None, None, turn)
+            asked = continued(worded, replies) if replies else prompt
+            try:
+                job = self._job(arm, opening, asked, rep, turn) if len(replies) == turn - 1 else None
+            except VoiceswitchError:
+                if turn == 1:
+                    raise
+                return  # read back, a reply can take more tokens than were sampled, and overfill the context
+            if job is None:
+                yield planned
+                continue
+            self._jobs[job.key] = job
+            self._asked[job.key] = arm.condition, asked
+            yield planned._replace(key=job.key, intervention=job.intervention.key if job.intervention else None)
+            if turn == len(texts) or self._store.unanswered([job.key]):
+                return
+            if response := self._store.responses([job.key]).get(job.key):
+                if not response.text.strip():
+                    return
+                replies.append(response.text)
+
+    def _job(self, arm: Arm, opening: Prompt, asked: Prompt, rep: int, turn: int) -> Trial | None:
+        """The branches of an opening get its vector and its random streams, and so share their earlier trials."""
+        model = self.models[arm.condition.weights]
+        rendered = self.rendered(arm.condition, asked)
         if isinstance(rendered, str):
-            raise Inexpressible(f"Prompt {prompt.id}: {rendered}")
-        intervention = self.intervention(arm, prompt.id)
-        if rendered is None or (intervention is None and prompt.id in arm.steers):
-            return PlannedTrial(planned_arm, planned_prompt, rep, None, None)
-        model.require_room(prompt.id, len(rendered.ids), self.settings.max_tokens)
-        stream = stream_of(self.settings.seed, prompt.id, rep, arm.purpose)
-        job = Trial(model, rendered, self._sampling, stream, intervention)
-        self._jobs[job.key] = job
-        return PlannedTrial(planned_arm, planned_prompt, rep, job.key, intervention.key if intervention else None)
+            raise Inexpressible(f"Prompt {asked.id}: {rendered}")
+        intervention = self.intervention(arm, opening.id)
+        if rendered is None or (intervention is None and opening.id in arm.steers):
+            return None
+        model.require_room(asked.id, len(rendered.ids), self.settings.max_tokens)
+        if turn == 1 and arm.has_follow_ups and asked.follow_ups:
+            shortest = self.rendered(arm.condition, shortest_ending(self.worded(arm.condition, asked)))
+            require_room_to_end(model, asked, shortest, self.settings.max_tokens)
+        stream = stream_of(self.settings.seed, opening.id, rep, arm.purpose, turn)
+        return Trial(model, rendered, self._sampling, stream, intervention)
 
     def _as_stored(self, computed: Intervention, use: Use, arm: Arm) -> Intervention:
         """The intervention that was planned here before, if this one is the same but for rounding.

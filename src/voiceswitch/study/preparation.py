@@ -2,11 +2,13 @@
 
 import warnings
 from dataclasses import asdict, dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.follow_ups import as_transcript, require_room_to_end, shortest_ending
 from voiceswitch.core.formats import PLAIN, Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
@@ -16,9 +18,11 @@ from voiceswitch.models.hardware import choose_device, choose_dtype
 from voiceswitch.models.hub import Source, resolve
 from voiceswitch.models.loading import describe, load_config, load_tokens
 from voiceswitch.models.tokens import Tokens
+from voiceswitch.providers import is_served
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.corrections import warn_of_corrections
 from voiceswitch.study.given import find_direction
+from voiceswitch.study.served_models import Confirm, prepare_served
 from voiceswitch.study.settings import PairSettings, Study, model_names
 
 
@@ -39,12 +43,17 @@ def prepare(source: Source, dtype: str, trust_remote_code: bool) -> Prepared:
 class Models:
     """Checks every model at once, so that the last one's missing access is not found hours in."""
 
-    def __init__(self, study: Study, earlier: Store | None, dtype: str, trust_remote_code: bool) -> None:
+    def __init__(
+        self, study: Study, earlier: Store | None, dtype: str, trust_remote_code: bool, confirm: Confirm | None = None
+    ) -> None:
         self._study = study
         self.by_name: dict[str, Prepared] = {}
+        self.served = {
+            name: prepare_served(name, study, earlier, confirm) for name in model_names(study) if is_served(name)
+        }
         self.problems: dict[str, str] = {}  # of the models that cannot be reached
         known_commits = earlier.metadata_under("commit/") if earlier else []  # a folder may have moved
-        for name in model_names(study):
+        for name in filterfalse(is_served, model_names(study)):
             commit = earlier.metadata(f"commit/{name}") if earlier else None
             known = earlier.metadata(f"model/{name}") if earlier else None
             own_dtype = known["info"]["dtype"] if known and study.dtype == "auto" else dtype
@@ -57,12 +66,27 @@ class Models:
             if not self.problems.keys() & {pair.model, pair.base}:
                 self._check(study, pair)
 
+    def ask_servers(self) -> None:
+        """Check every key first, so that nothing is paid for a study that cannot be finished."""
+        for model in self.served.values():
+            model.backend.api.check()
+        for model in self.served.values():
+            if model.continues_text is None:
+                model.continues_text = model.backend.continues_text()
+        for pair in self._study.pairs:
+            if pair.base in self.served and not self.served[pair.base].continues_text:
+                raise VoiceswitchError(f"The server of {pair.base} does not continue text, so it cannot be a base.")
+
     def record(self, store: Store, *, commits_only: bool = False) -> None:
         """A machine that only downloads must not decide the dtype for the one that samples."""
         format = Format(system=self._study.system)
         for pair in self._study.pairs:
-            model = self.by_name[pair.model]
-            warn_of_corrections(store, pair.name, model.info.commit, model.tokens, self._study.prompts[0], format)
+            if model := self.by_name.get(pair.model):
+                warn_of_corrections(store, pair.name, model.info.commit, model.tokens, self._study.prompts[0], format)
+        for name, served in self.served.items():
+            if not commits_only:
+                record = {"info": _stored_info(served.info), "continues_text": served.continues_text}
+                store.set_metadata({f"model/{name}": {**record, "default_system": None}})
         for name, model in self.by_name.items():
             store.set_metadata({f"commit/{name}": model.source.commit})
             if not commits_only:
@@ -77,35 +101,43 @@ class Models:
             download_whole(model.source)
 
     def render(self, pair: PairSettings, weights: str, prompt: Prompt, format: Format) -> Rendered:
-        instruct = self.by_name[pair.model].tokens
-        if weights == "instruct" or not pair.base:
-            return instruct.render(prompt, format)
-        base = self.by_name[pair.base].tokens
-        if not format.needs_template:
-            return base.render(prompt, format)
+        name = pair.base if weights == "base" and pair.base else pair.model
+        if name == pair.model or not format.needs_template:
+            return (self.served.get(name) or self.by_name[name].tokens).render(prompt, format)
+        if self.served.keys() & {pair.model, name}:
+            raise Inexpressible("A served model cannot lend its template, or borrow one.")
+        instruct, base = self.by_name[pair.model].tokens, self.by_name[name].tokens
         rendered = instruct.render(prompt, format)  # never a template that the base model happens to ship
         if not base.spells_alike(instruct, rendered.ids + rendered.stop_ids):
             raise Inexpressible(f"{base.name} lacks tokens that the template of {instruct.name} uses.")
         return replace(rendered, stop_ids=tuple(sorted({*rendered.stop_ids, *base.stop_ids})))
 
     def _check(self, study: Study, pair: PairSettings) -> None:
+        if base := self.by_name.get(pair.base or ""):
+            self._require_room(base, PLAIN)
+        if pair.is_served:
+            return
         info = self.by_name[pair.model].info
         if isinstance(study.layer, int) and study.layer >= info.layers:
             raise VoiceswitchError(f"{info.name} has layers 0 to {info.layers - 1}, so it has no layer {study.layer}.")
         if self.given and pair.steer:
             checked_steer(Steer(self.given, force=study.force), info)
-        for prompt in study.prompts:
-            rendered = self.render(pair, "instruct", prompt, Format(system=study.system))
-            info.require_room(prompt.id, len(rendered.ids), study.max_tokens)
-            if pair.base:
-                rendered = self.render(pair, "base", prompt, PLAIN)
-                self.by_name[pair.base].info.require_room(prompt.id, len(rendered.ids), study.max_tokens)
-        if pair.base and self.by_name[pair.base].info.commit == info.commit:
+        self._require_room(self.by_name[pair.model], Format(system=study.system))
+        if base and base.info.commit == info.commit:
             raise VoiceswitchError(f"{info.name} is given as its own base. Name the model that it was tuned from.")
+
+    def _require_room(self, model: Prepared, format: Format) -> None:
+        max_tokens = self._study.max_tokens
+        for prompt in self._study.prompts:
+            shortest = model.tokens.render(*as_transcript(shortest_ending(prompt), format))
+            if prompt.follow_ups:
+                require_room_to_end(model.info, prompt, shortest, max_tokens)
+            else:
+                model.info.require_room(prompt.id, len(shortest.ids), max_tokens)
 
 
 def _given(study: Study, source: str | Path) -> Direction:
-    steered = next((pair.model for pair in study.pairs if pair.steer), None)
+    steered = next((pair.model for pair in study.pairs if pair.steer and not pair.is_served), None)
     found = find_direction(source, steered)
     if found.mode != "add" and found.mode != study.mode:
         message = f"{source} was tested in the mode '{found.mode}', and this study uses '{study.mode}'. See --mode."

@@ -1,7 +1,8 @@
-# What each preset changes from the defaults in method.py and settings.py.
+# What each preset changes from the defaults in parameters.py and settings.py.
 quick:
   pairs: &small
     - {model: HuggingFaceTB/SmolLM2-135M-Instruct, base: HuggingFaceTB/SmolLM2-135M}
+  experiments: [switch, steering]
 
 paper:
   pairs:
@@ -30,3 +31,9 @@ full:
   max_tokens: 256
   max_fit_responses: 2400
   random_directions: 20
+
+interview:  # its prompts are in interview.yaml
+  pairs:
+    - {model: HuggingFaceTB/SmolLM2-360M-Instruct}
+  experiments: [interview, turns]
+  reps: 4

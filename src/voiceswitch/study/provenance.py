@@ -6,6 +6,7 @@ from platform import python_version
 
 from voiceswitch import __version__
 from voiceswitch.core.finding import Provenance, Rendering
+from voiceswitch.core.follow_ups import branches
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.method.arms import focus_of
 from voiceswitch.store.label_store import JudgeId
@@ -48,9 +49,10 @@ def describe(
         models += [model for model in pair.models.values() if model not in models]
         for condition, text in pair.plan.outline.renderings.items():
             renderings.append(Rendering(pair=pair.name, condition=condition, text=text))
+    paragraphs = [_models(study, models), _sampling(study, judge), _conversations(study), _steering(study), _STATISTICS]
     return Provenance(
         title=_title(study),
-        methods="\n\n".join([_models(models), _sampling(study, judge), _steering(study), _STATISTICS]),
+        methods="\n\n".join(filter(None, paragraphs)),
         departures=list(_departures(study, models, judge)),
         renderings=renderings,
         versions=used,
@@ -64,15 +66,25 @@ def _title(study: Study) -> str:
     return "The voices of " + " and ".join(pair.name for pair in study.pairs)
 
 
-def _models(models: Sequence[ModelInfo]) -> str:
-    described = [f"{model.name} at {model.commit[:12]}, in {model.dtype}, {model.layers} layers" for model in models]
+def _models(study: Study, models: Sequence[ModelInfo]) -> str:
+    urls = {name: study.url_of(pair) for pair in study.pairs for name in (pair.model, pair.base)}
+    described = []
+    for model in models:
+        if model.is_served:
+            described.append(
+                f"{model.name}, served by {urls[model.name] or 'its provider'}, which may add its own system prompt "
+                "and sampling defaults, such as top-k, and need not heed the seed"
+            )
+        else:
+            described.append(f"{model.name} at {model.commit[:12]}, in {model.dtype}, {model.layers} layers")
     return f"Models: {'; '.join(described)}."
 
 
 def _sampling(study: Study, judge: JudgeId) -> str:
     focus = len(focus_of(study.prompts))
+    others = len(branches(study.prompts)) - focus
     return (
-        f"Voices were measured on {focus} prompts with {study.reps} repetitions each, and {len(study.prompts) - focus} "
+        f"Voices were measured on {focus} prompts with {study.reps} repetitions each, and {others} "
         f"other prompts were sampled {study.other_reps} times: temperature {study.temperature:g}, "
         f"top-p {study.top_p:g}, at most {study.max_tokens} tokens, seed {study.seed}. All arms share their random "
         f"streams. Responses were labelled by the judge {judge.name} (version {judge.version[:12]}), which saw neither "
@@ -80,7 +92,20 @@ def _sampling(study: Study, judge: JudgeId) -> str:
     )
 
 
+def _conversations(study: Study) -> str:
+    if not any(prompt.follow_ups for prompt in study.prompts):
+        return ""
+    return (
+        "Each follow-up was sent after the model's own reply in the same trial. Without the template, a prompt with "
+        'follow-ups was a transcript of "User:" and "Assistant:" lines from its first turn on. Prompts that differ '
+        "only in their follow-ups share their earlier replies and count as one. Findings that name no turn are of "
+        "first replies."
+    )
+
+
 def _steering(study: Study) -> str:
+    if all(pair.is_served for pair in study.pairs):
+        return ""
     prompts = (
         "all prompts, the steered ones included" if study.fit == "all" else "the prompts other than the one steered"
     )
@@ -98,7 +123,7 @@ def _steering(study: Study) -> str:
 
 def _departures(study: Study, models: Sequence[ModelInfo], judge: JudgeId) -> Iterator[str]:
     paper = Study(preset="paper")
-    built_in = set(Study(self_reference_prompts=100).prompts)
+    built_in = {*Study(self_reference_prompts=100).prompts, *Study(preset="interview").prompts}
     if set(study.prompts) <= built_in:
         yield "The prompts are voiceswitch's own, not the paper's."
     else:
@@ -108,7 +133,7 @@ def _departures(study: Study, models: Sequence[ModelInfo], judge: JudgeId) -> It
     yield "The rubric is narrower: the paper's degenerate has confabulation, and its experiential a descriptive self."
     if set(model_names(study)) != set(model_names(paper)):
         yield "The models are not the paper's eight pairs, of 1B to 9B parameters."
-    if others := {model.dtype for model in models} - {"bfloat16"}:
+    if others := {model.dtype for model in models if not model.is_served} - {"bfloat16"}:
         yield f"Weights were in {', '.join(sorted(others))}, not bfloat16."
     if (focus := len(focus_of(study.prompts))) != paper.self_reference_prompts:
         yield f"Voices were measured on {focus} prompts, not {paper.self_reference_prompts}."

@@ -1,17 +1,21 @@
 """Playing a study's plan through on stand-in results, to see what it will take before anything is sampled."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.follow_ups import branches
 from voiceswitch.core.formats import Condition
 from voiceswitch.core.job import Ability, Arrays, Reading, Response
 from voiceswitch.core.model_info import ModelInfo
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.method.arms import COPY, Arm, Need
 from voiceswitch.method.results import Evidence, FixedEstimate, MakeEstimate, Results
+from voiceswitch.providers import api_named
 from voiceswitch.store.plans import PlannedArm, PlannedPrompt, PlannedTrial
 from voiceswitch.study.given import find_direction
 from voiceswitch.study.own_experiments import all_experiments
@@ -25,21 +29,41 @@ USUAL_LAYERS = 32  # for a model that has not been looked up
 def rehearsed_needs(study: Study, pair: PairSettings, layers: int = USUAL_LAYERS) -> dict[str, list[Need]]:
     """By experiment, all that it would need if every voice were common."""
     rehearsal = _Rehearsal(study, pair, layers)
-    return {name: list(experiment.plan(rehearsal)) for name, experiment in all_experiments(study).items()}
+    return {name: list(experiment.plan(rehearsal)) for name, experiment in all_experiments(study, pair).items()}
 
 
-def require_abilities(study: Study, backend: str, abilities: frozenset[Ability]) -> None:
-    """Refuse a study that asks for more than its back end can do."""
+class RehearsedTrial(NamedTuple):
+    condition: Condition
+    arm: str
+    opening: Prompt
+    follow_ups: tuple[str, ...]  # those that have been sent
+    rep: int
+
+
+def rehearsed_trials(study: Study, needs: Iterable[Need]) -> set[RehearsedTrial]:
+    """The trials of these arms if no conversation ends early. One that branches share is there once."""
+    groups = branches(study.prompts)
+    trials = set()
+    for arm in (need for need in needs if isinstance(need, Arm)):
+        for opening in arm.prompts:
+            scripts = [prompt.follow_ups for prompt in groups.get(opening, [opening])] if arm.has_follow_ups else [()]
+            sent = {script[:count] for script in scripts for count in range(len(script) + 1)}
+            for follow_ups, rep in product(sent, range(arm.reps)):
+                trials.add(RehearsedTrial(arm.condition, arm.full_name, opening, follow_ups, rep))
+    return trials
+
+
+def require_abilities(study: Study, pair: PairSettings, backend: str, abilities: frozenset[Ability]) -> None:
+    """Refuse a study that asks for more than the pair's back end can do."""
     if abilities == frozenset(Ability):
         return
-    for pair in study.pairs:
-        for experiment, needs in rehearsed_needs(study, pair).items():
-            needed = set().union(*map(_abilities_for, needs))
-            if lacking := [ability.value for ability in Ability if ability in needed - abilities]:
-                raise VoiceswitchError(
-                    f"The experiment '{experiment}' has to {' and '.join(lacking)}, which {backend} cannot do. Leave "
-                    "it out with --experiments, or run the model on this machine."
-                )
+    for experiment, needs in rehearsed_needs(study, pair).items():
+        needed = set().union(*map(_abilities_for, needs))
+        if lacking := [ability.value for ability in Ability if ability in needed - abilities]:
+            raise VoiceswitchError(
+                f"The experiment '{experiment}' has to {' and '.join(lacking)}, which {backend} cannot do. Leave "
+                "it out with --experiments, or run the model on this machine."
+            )
 
 
 def _abilities_for(need: Need) -> Iterator[Ability]:
@@ -60,6 +84,9 @@ class _Rehearsal(Results):
         self.model = ModelInfo(pair.model, "", "float32", "", layers, _WIDTH, None)
         self.has_base = bool(pair.base)
         self.steered = pair.steer
+        self._is_served = pair.is_served
+        if pair.is_served:
+            self.continues_text = api_named(pair.model, study.url_of(pair), role="model").may_continue_text
         self.default_system = None
         self.given_direction = find_direction(study.direction, pair.model).direction if study.direction else None
         self._random = np.random.default_rng(0)
@@ -82,7 +109,12 @@ class _Rehearsal(Results):
         return True
 
     def refusal(self, condition: Condition) -> str | None:
-        return "No base model was given." if condition.weights == "base" and not self.has_base else None
+        if condition.weights == "base" and not self.has_base:
+            return "No base model was given."
+        format = condition.format
+        if self._is_served and not format.is_chat and (format.needs_template or not self.continues_text):
+            return "The model is served."
+        return None
 
     def activations(self, rows: pd.DataFrame) -> np.ndarray:
         return self._random.standard_normal((len(rows), _WIDTH))

@@ -15,7 +15,7 @@ from voiceswitch.store.plans import PlannedTrial
 from voiceswitch.store.run_store import Store
 from voiceswitch.tables.columns import LAST_MESSAGE
 
-_NUMBERS = {"alpha": float, "layer": float, "tokens": int, "rep": int}
+_NUMBERS = {"alpha": float, "layer": float, "tokens": int, "rep": int, "turn": int}
 
 
 class TrialColumns(NamedTuple):
@@ -36,11 +36,12 @@ class TrialColumns(NamedTuple):
     response: str
     finish: str
     tokens: int
+    turn: int  # a user's label of this name takes its place, in a study without follow-ups
 
     @classmethod
     def of(cls, pair: str, trial: PlannedTrial, response: Response) -> "TrialColumns":
         answer = response.text, response.finish, len(response.token_ids)
-        return cls(trial.key, pair, *trial.arm, *trial.prompt, trial.rep, *answer)
+        return cls(trial.key, pair, *trial.arm, *trial.prompt, trial.rep, *answer, trial.turn)
 
 
 class Gathered(NamedTuple):
@@ -50,6 +51,7 @@ class Gathered(NamedTuple):
     unsampled: int
     unjudged: int  # answers that some judge has not seen
     failures: dict[str, str]  # by response, why a judge gave it no labels
+    unanswered: list[tuple[PlannedTrial, str]]  # with the reason
 
     @property
     def is_done(self) -> bool:
@@ -80,7 +82,9 @@ def gather(
     sampled = [(trial, trial.key) for trial in trials if trial.key in responses]
     columns = [TrialColumns.of(pair, trial, responses[key]) for trial, key in sampled]
     rows = response_table(columns, label_names(settings), [cells[key] for _, key in sampled])
-    return Gathered(rows, len(trials) - len(sampled), len(unjudged), failures)
+    reasons = store.unanswered([trial.key for trial in trials if trial.key and trial.key not in responses])
+    unanswered = [(trial, reasons[trial.key]) for trial in trials if trial.key in reasons]
+    return Gathered(rows, len(trials) - len(sampled) - len(unanswered), len(unjudged), failures, unanswered)
 
 
 def _label_cells(labels: Sequence[Label]) -> dict[str, Any]:
@@ -116,7 +120,8 @@ def exported(tables: Sequence[pd.DataFrame], labels: Sequence[str]) -> pd.DataFr
     rows = pd.concat(tables or [response_table([], labels, [])], ignore_index=True)
     details = label_columns(labels, LABEL_PARTS[1:])
     whole_numbers = ["layer", *label_columns(labels, ("", "_start", "_end"))]
-    rows = rows[[*TrialColumns._fields, *labels, *details]].astype(dict.fromkeys(whole_numbers, "Int64"))
+    own_columns = [name for name in TrialColumns._fields if name not in labels]
+    rows = rows[[*own_columns, *labels, *details]].astype(dict.fromkeys(whole_numbers, "Int64"))
     rows.attrs["labels"] = list(labels)
     return rows
 

@@ -16,19 +16,21 @@ from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.finding import Finding
 from voiceswitch.core.label import LABELS, Label, Verdict
-from voiceswitch.experiments import EXPERIMENTS, headlines
+from voiceswitch.experiments import EXPERIMENTS, WITHOUT_WEIGHTS, headlines
+from voiceswitch.method.claims import POOLED
 from voiceswitch.method.corrected import corrected_findings
 from voiceswitch.method.headlines import Headlines
 from voiceswitch.store.folder import RESULTS, reading_run, write_directions, writing_run
 from voiceswitch.store.label_store import PERSON_VERSION, JudgeId
 from voiceswitch.store.run_store import FORMAT, Store
+from voiceswitch.study.cautions import cautions
 from voiceswitch.study.cross_judge import cross_judge
 from voiceswitch.study.languages import language_warnings
 from voiceswitch.study.own_experiments import stored_findings
 from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.progress import Progress, progress_of
 from voiceswitch.study.provenance import describe
-from voiceswitch.study.settings import Study, built_in_experiments
+from voiceswitch.study.settings import Study, built_in_experiments, is_series
 from voiceswitch.study.trusted_samples import link_samples, trusted_labels, unlinked_people
 from voiceswitch.study.upgrade import plans_of
 
@@ -92,9 +94,10 @@ class Run:
             trusted = trusted_labels(store, self._named_judges(store), self.study)
             leading = self._headlines(store) if trusted else {}
             without_chances = unlinked_people(store)
+            of_models = list(cautions(self.study, store, self._pairs(store, self._judges[0])))
         found = built_in | own
         if found:
-            next(iter(found.values())).warnings += self._warnings()
+            next(iter(found.values())).warnings += [*of_models, *self._warnings()]
         labels = {judge: self.labels(judge) for judge in self.judges}
         found |= corrected_findings(leading, built_in, trusted)
         return found | cross_judge(built_in, under_others, labels, self.responses, without_chances)
@@ -152,7 +155,14 @@ class Run:
         pairs = self._pairs(store, judge)
         if not pairs:
             return {}
-        return {name: EXPERIMENTS[name].findings(pairs) for name in names}
+        found = {}
+        for name in names:
+            if able := [pair for pair in pairs if name in WITHOUT_WEIGHTS or not pair.model.is_served]:
+                found[name] = EXPERIMENTS[name].findings(able)
+        if is_series(self.study):
+            for finding in found.values():
+                finding.claims = [claim for claim in finding.claims if claim.scope != POOLED]
+        return found
 
     def _headlines(self, store: Store) -> dict[str, Headlines]:
         experiments = built_in_experiments(self.study)
@@ -165,7 +175,8 @@ class Run:
             warnings += language_warnings(self._progress.responses)
         if self._progress.failed_verdicts:
             warnings.append(self._progress.failed_verdicts)
-        if self.study.temperature == 0 and self._progress.responses["rep"].any():
+        is_greedy = self.study.temperature == 0 and not all(pair.is_served for pair in self.study.pairs)
+        if is_greedy and self._progress.responses["rep"].any():
             warnings.append(_COPIES)
         if any(plan.outline.outdated for plan in self._plans.values()):
             warnings.append(_OUTDATED)

@@ -11,13 +11,15 @@ from pydantic import Field, ValidationError, field_serializer, field_validator, 
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.label import LABEL_PARTS, PAPER_LABELS
 from voiceswitch.core.prompt import Prompt
-from voiceswitch.experiments import EXPERIMENTS
+from voiceswitch.experiments import EXPERIMENTS, WITHOUT_WEIGHTS
 from voiceswitch.experiments.anatomy import LADDER
 from voiceswitch.experiments.cost import TRUE_LIMITS
+from voiceswitch.experiments.interview import INDUCTION
 from voiceswitch.method.arms import focus_of
 from voiceswitch.method.experiment import Experiment
 from voiceswitch.method.parameters import CommaSeparated, Method, Settings
-from voiceswitch.study.presets import USUAL_PROMPTS, filled_in
+from voiceswitch.providers import is_served
+from voiceswitch.study.presets import USUAL_PROMPTS, filled_in, preset_settings
 from voiceswitch.study.response_table import TrialColumns, label_columns, label_names
 from voiceswitch.study.validation import explained
 from voiceswitch.tables.prompt_files import prompt_entry
@@ -25,7 +27,7 @@ from voiceswitch.tables.yaml_text import read_yaml
 
 FORMAT = 1
 MOST_TRIALS = 5_000_000
-_NEVER_STEER = {"compare", "switch", "probes", "geometry", "anatomy", "layers"}  # with a given direction
+_NEVER_STEER = {*WITHOUT_WEIGHTS, "probes", "geometry", "layers"}  # with a given direction
 _OWN = "python:"  # before the name of a user's experiment, where a file stands in for its code
 _RESULTS_KEYS = ("format", "about")  # beside the experiments' names in results.json
 
@@ -35,6 +37,11 @@ class PairSettings(Settings):
     model: Annotated[str, Field(min_length=1)]
     base: str | None = None
     steer: bool = True
+    model_url: str | None = None  # of a served model, where it is not the study's
+
+    @property
+    def is_served(self) -> bool:
+        return is_served(self.model)
 
     @model_validator(mode="before")
     @classmethod
@@ -53,11 +60,11 @@ class Study(Method):
     """A study's settings, which are also the keys of a study file. See docs/study-file.md."""
 
     version: int = FORMAT
-    preset: Literal["quick", "paper", "full"] = "quick"
+    preset: Literal["quick", "paper", "full", "interview"] = "quick"
     model: str | Path | None = Field(None, exclude=True)  # with `base`, short for one pair
     base: str | Path | None = Field(None, exclude=True)
     pairs: Annotated[list[PairSettings], Field(min_length=1, default_factory=list)]
-    experiments: Annotated[list[Any], Field(min_length=1), CommaSeparated] = Field(["switch", "steering"])
+    experiments: Annotated[list[Any], Field(min_length=1), CommaSeparated]
     self_reference_prompts: Annotated[int, Field(ge=1, le=100)] = USUAL_PROMPTS  # of the built-in ones
     direction: str | Path | None = None
     force: bool = False
@@ -65,6 +72,7 @@ class Study(Method):
     judge: str = "bundled"
     label_judge: str | None = None
     base_url: str | None = None
+    model_url: str | None = None
     batch: bool = False
     rejudge: bool = Field(False, exclude=True)  # not stored: consent to pay again is given once, for one rubric
     prompts: Any = None  # a file or a list; once checked, a list of Prompt
@@ -80,6 +88,10 @@ class Study(Method):
             raise VoiceswitchError(explained(error)) from None
         _check_names(self)
         _check_together(self)
+        _check_served(self)
+
+    def url_of(self, pair: PairSettings) -> str | None:
+        return pair.model_url or self.model_url
 
     @classmethod
     def load(cls, path: str | Path, /, **changes: Any) -> Self:
@@ -134,10 +146,35 @@ def model_names(study: Study) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def built_in_experiments(study: Study) -> dict[str, Experiment]:
-    """Those that were asked for, and those that other settings imply."""
-    implied = {"compare": study.compare, "anatomy": study.formats, "voices": study.labels}
-    return {name: each for name, each in EXPERIMENTS.items() if name in study.experiments or implied.get(name)}
+def built_in_experiments(study: Study, pair: PairSettings | None = None) -> dict[str, Experiment]:
+    """Those that were asked for, and those that other settings imply. With `pair`, those that it can take part in."""
+    implied = {
+        "compare": study.compare,
+        "anatomy": study.formats,
+        "voices": study.labels,
+        "turns": _has_follow_ups(study),
+        "models": len(study.pairs) > 1 and any(name in study.experiments for name in ("switch", "interview", "turns")),
+    }
+    chosen = [name for name in EXPERIMENTS if name in study.experiments or implied.get(name)]
+    if all(each.is_served for each in ([pair] if pair else study.pairs)):
+        chosen = [name for name in chosen if name in WITHOUT_WEIGHTS]
+    return {name: EXPERIMENTS[name] for name in chosen}
+
+
+def experiments_left_out(study: Study, pair: PairSettings) -> list[str]:
+    """Those of the study or of its preset that need weights, if the pair is served."""
+    wanted = [*preset_settings(study.preset)["experiments"], *built_in_experiments(study)]
+    return [name for name in dict.fromkeys(wanted) if pair.is_served and name not in WITHOUT_WEIGHTS]
+
+
+def is_series(study: Study) -> bool:
+    """Whether its models are to be compared, or share their weights' origin, and so are no sample of models."""
+    names = [name.partition("@")[0] for pair in study.pairs for name in (pair.model, pair.base) if name]
+    return "models" in study.experiments or len(set(names)) < len(names)
+
+
+def _has_follow_ups(study: Study) -> bool:
+    return any(prompt.follow_ups for prompt in study.prompts)
 
 
 def own_experiments(study: Study) -> dict[str, Experiment | None]:
@@ -188,6 +225,8 @@ def _check_names(study: Study) -> None:
 
     details = label_columns(label_names(study), LABEL_PARTS[1:])
     columns = {*PAPER_LABELS, *details, *TrialColumns._fields, "empty", "given", "shift"}
+    if not _has_follow_ups(study):
+        columns.remove("turn")  # users' labels had that name first
     if taken := columns & set(study.labels):
         raise VoiceswitchError(f"'{min(taken)}' is the name of a built-in column. Give your label another.")
 
@@ -212,6 +251,17 @@ def _check_together(study: Study) -> None:
         raise VoiceswitchError("compare needs two different kinds of prompt.")
     if "compare" in study.experiments and not study.compare:
         raise VoiceswitchError("The compare experiment needs --compare A,B.")
+    if any(name in study.experiments for name in ("turns", "interview")) and not _has_follow_ups(study):
+        raise VoiceswitchError(
+            "The experiments turns and interview need prompts with follow_ups. See docs/conversations.md."
+        )
+    if "interview" in study.experiments and (INDUCTION not in kinds or len(kinds) < 2):
+        raise VoiceswitchError(
+            f"The interview experiment needs prompts of the kind '{INDUCTION}', and controls of another kind. For "
+            "other conversations, use --experiments turns."
+        )
+    if "models" in study.experiments and len(study.pairs) < 2:
+        raise VoiceswitchError("The models experiment needs several models. List them under `pairs` in a study file.")
     if study.layer == "auto" and len(focus_of(study.prompts)) < 2:
         raise VoiceswitchError("layer: auto needs two prompts or more.")
     if study.wording == "base" and not any(prompt.base_text for prompt in study.prompts):
@@ -222,6 +272,28 @@ def _check_together(study: Study) -> None:
         raise VoiceswitchError("None of these experiments would use the direction. Add steering to them.")
 
     reps = max(study.reps or 1, study.other_reps)
-    trials = len(study.pairs) * len(study.prompts) * reps * (3 + study.random_directions)
+    replies = sum(1 + len(prompt.follow_ups) for prompt in study.prompts)
+    trials = len(study.pairs) * replies * reps * (3 + study.random_directions)
     if trials > MOST_TRIALS:
         raise VoiceswitchError(f"That is about {trials:,} trials, past the limit of {MOST_TRIALS:,}. Lower reps.")
+
+
+def _check_served(study: Study) -> None:
+    urls: dict[str, str | None] = {}
+    for pair in study.pairs:
+        served = [name for name in (pair.model, pair.base) if name and is_served(name)]
+        if pair.model_url and not served:
+            raise VoiceswitchError(f"{pair.model} has a model_url but is not served. Name it openai:MODEL.")
+        for name in served:
+            if not name.partition(":")[2].strip():
+                raise VoiceswitchError(f"'{name}' names no model. Put its name after the colon.")
+            if urls.setdefault(name, study.url_of(pair)) != study.url_of(pair):
+                raise VoiceswitchError(f"{name} stands for models at two addresses. Serve each under its own name.")
+    if study.model_url and not urls:
+        raise VoiceswitchError("--model-url is the address of a served model. Name that as openai:MODEL.")
+    needing_weights = [name for name in EXPERIMENTS if name in study.experiments and name not in WITHOUT_WEIGHTS]
+    if needing_weights and all(pair.is_served for pair in study.pairs):
+        raise VoiceswitchError(
+            f"The experiment '{needing_weights[0]}' needs a model's activations, which {study.pairs[0].model} does not "
+            "give. Leave it out with --experiments, or run the model on this machine."
+        )

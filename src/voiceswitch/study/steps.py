@@ -1,17 +1,19 @@
 """The steps of a study, each on the store of one run."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from voiceswitch.core.errors import VoiceswitchWarning
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.job import Done, Job, Reading, Response, Trial
 from voiceswitch.core.label import Judge
 from voiceswitch.core.stage import stage
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.run_store import Store
+from voiceswitch.study.cautions import IGNORED
 from voiceswitch.study.judging import id_of, label, unlabelled
 from voiceswitch.study.own_experiments import FINDINGS, all_experiments, store_findings
 from voiceswitch.study.pair_results import ESTIMATES, StoredResults, is_described
@@ -23,6 +25,7 @@ from voiceswitch.study.upgrade import as_first_planned, plans_of, upgrade
 if TYPE_CHECKING:
     from voiceswitch.engine.backends import Backend
     from voiceswitch.study.preparation import Models, Prepared
+    from voiceswitch.study.served_models import Served
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Steps:
                 self.store.forget_metadata(ESTIMATES)
             for judge in self._active_judges:
                 self.store.labels.forget_failures(id_of(judge))  # each start asks once more
+            if self.sampler:
+                self.store.forget_failed_trials()
             self.store.plans.forget_all()
             plans = [self.plan(pair).plan for pair in self.study.pairs if is_described(self.store, self.study, pair)]
             if not (is_repeated and all(plan.outline.settled for plan in plans)):
@@ -65,7 +70,7 @@ class Steps:
         # After a download alone, the run does not describe the models that are at hand yet.
         render = self.sampler.models.render if self.sampler and self.only != "download" else None
         planner = Planner(self.study, pair, self.store, self._judge_ids, render)
-        experiments = as_first_planned(self.store, self.study, all_experiments(self.study).values())
+        experiments = as_first_planned(self.store, self.study, all_experiments(self.study, pair).values())
         with self.store.transaction():
             planned = planner.plan(experiments)
             self.store.plans.save(pair.name, planned.plan)
@@ -78,9 +83,10 @@ class Steps:
         worked = False
         # The base model first, so that the instruct model stays loaded for the rounds to come.
         for name in filter(None, (pair.base, pair.model)):
-            model = self.sampler.models.by_name[name]
+            served = self.sampler.models.served.get(name)
+            model = served or self.sampler.models.by_name[name]
             if own := [job for job in jobs if job.model == model.info]:
-                backend = self.sampler.backend
+                backend = served.backend if served else self.sampler.backend
                 backend.load(model.source, model.info)
                 if readings := [job for job in own if isinstance(job, Reading)]:
                     self._read(backend, model, readings)
@@ -88,6 +94,13 @@ class Steps:
                     self._sample(backend, model, trials)
                 worked = True
         return worked
+
+    def require_answers(self, pair: PairSettings, planned: Planned) -> None:
+        """Raise if a server answered no request at all, since there would be nothing to report."""
+        keys = list(planned.prompts)
+        if (reasons := self.store.unanswered(keys)) and not self.store.stored(keys):
+            ((commonest, _),) = Counter(reasons.values()).most_common(1)
+            raise VoiceswitchError(f"{pair.model} answered no request ({commonest}). Mend that, and run this again.")
 
     def judge(self, planned: Planned) -> bool:
         """Put the plan's unlabelled responses to each judge. Gives whether any verdict came back."""
@@ -116,7 +129,7 @@ class Steps:
     def _active_judges(self) -> Sequence[Judge]:
         return self.judges if self.only in (None, "judge") else []
 
-    def _read(self, backend: "Backend", model: "Prepared", readings: Sequence[Reading]) -> None:
+    def _read(self, backend: "Backend", model: "Prepared | Served", readings: Sequence[Reading]) -> None:
         with stage(f"Reading through {Path(model.info.name).name}", len(readings), "responses") as reading:
 
             def deliver(done: Done, tokens: int) -> None:
@@ -125,7 +138,7 @@ class Steps:
 
             backend.run(model.source, readings, deliver)
 
-    def _sample(self, backend: "Backend", model: "Prepared", trials: Sequence[Trial]) -> None:
+    def _sample(self, backend: "Backend", model: "Prepared | Served", trials: Sequence[Trial]) -> None:
         unsteered = {trial.key for trial in trials if not trial.intervention}
         # A batch's trials end in a rush, so the time left is judged by the tokens that may still be sampled.
         limits = {trial.key: trial.sampling.max_tokens for trial in trials}
@@ -136,13 +149,17 @@ class Steps:
             def deliver(done: Done, tokens: int) -> None:
                 nonlocal behind
                 self.store.add(done, with_activations=unsteered)
+                self._note_ignored(model.info.commit, backend.ignored_settings)
                 behind += tokens
                 for key, response in done:
-                    assert isinstance(response, Response)
-                    behind += limits[key] - len(response.token_ids)
+                    behind += limits[key] - (len(response.token_ids) if isinstance(response, Response) else 0)
                 sampling.advance(len(done), tokens, share=behind / allowed)
 
             backend.run(model.source, trials, deliver)
+
+    def _note_ignored(self, commit: str, settings: Sequence[str]) -> None:
+        if settings and (new := set(settings) - set(known := self.store.metadata(IGNORED + commit) or [])):
+            self.store.set_metadata({IGNORED + commit: sorted([*known, *new])})
 
     def _warn_of_dropped_models(self) -> None:
         earlier = (self.store.metadata("study") or {}).get("pairs", [])

@@ -33,6 +33,16 @@ def role_name(role: Any) -> str:
 
 def parse_messages(cell: Any) -> list[Message]:
     """Read a conversation from a list or, as a spreadsheet's cell must hold it, that list in JSON."""
+    return [_message(entry) for entry in _entries(cell)]
+
+
+def has_placeholder(cell: Any) -> bool:
+    """Whether a reply is null, as people write one that the model is to fill in."""
+    replies = [entry for entry in _entries(cell) if isinstance(entry, Mapping) and _message(entry).role == "assistant"]
+    return any(key in reply and native(reply[key]) is None for reply in replies for key in _CONTENT_KEYS)
+
+
+def _entries(cell: Any) -> list[Any]:
     if is_blank(cell):
         return []
     if isinstance(cell, str):
@@ -43,7 +53,7 @@ def parse_messages(cell: Any) -> list[Message]:
     entries = native(cell)
     if not isinstance(entries, list | tuple):
         raise VoiceswitchError(f"{_SHAPE}; got {as_text(cell)[:60]!r}.")
-    return [_message(entry) for entry in entries if not _is_thinking(entry)]
+    return [entry for entry in entries if not _is_thinking(entry)]
 
 
 def last_said(messages: Sequence[Message], role: str) -> str:

@@ -5,18 +5,21 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.prompt import SELF_REFERENCE, Message, Prompt
 from voiceswitch.tables.cells import as_text, is_blank, native
 from voiceswitch.tables.columns import MESSAGES, PROMPT, Names, find_column, is_called, plain
+from voiceswitch.tables.follow_up_columns import split_follow_ups
 from voiceswitch.tables.kinds import kind_named, misspelt_kinds
-from voiceswitch.tables.messages import parse_messages
+from voiceswitch.tables.messages import has_placeholder, parse_messages
 from voiceswitch.tables.table_file import READABLE, TableFile
 from voiceswitch.tables.text import check_size
 from voiceswitch.tables.yaml_text import KeyOrText, read_yaml
@@ -71,6 +74,10 @@ def prompt_entry(prompt: Prompt) -> dict[str, Any]:
         entry["messages"] = [message._asdict() for message in prompt.messages]
     if prompt.base_text is not None:
         entry["base_text"] = prompt.base_text
+    if prompt.follow_ups:
+        entry["follow_ups"] = list(prompt.follow_ups)
+    if prompt.branch:
+        entry["branch"] = prompt.branch
     return entry
 
 
@@ -139,6 +146,8 @@ def _checked(entries: Iterable[_Entry], where: str) -> list[Prompt]:
         except VoiceswitchError as error:
             problem = str(error).removeprefix(f"{where}: ")
             raise VoiceswitchError(f"{place}: {problem}") from error
+        if prompt.id in place_of_id and prompt.id == digest(prompt.messages)[:10]:  # they may part at a follow-up
+            prompt = _told_apart(prompt, prompts)
         if prompt.id in place_of_id:
             first = place_of_id[prompt.id].removeprefix(f"{where}, ")
             raise VoiceswitchError(
@@ -157,6 +166,14 @@ def _checked(entries: Iterable[_Entry], where: str) -> list[Prompt]:
     return prompts
 
 
+def _told_apart(prompt: Prompt, earlier: list[Prompt]) -> Prompt:
+    """A prompt with no id is known by its follow-ups too, where an earlier one has the same opening."""
+    first = next(each for each in earlier if each.id == prompt.id)
+    if first.follow_ups == prompt.follow_ups:
+        return prompt
+    return replace(prompt, id=digest(prompt.messages, prompt.follow_ups)[:10])
+
+
 def _prompt(entry: Any, where: str) -> Prompt:
     if isinstance(entry, Prompt):
         return entry
@@ -164,15 +181,17 @@ def _prompt(entry: Any, where: str) -> Prompt:
         entry = {"text": entry}
     if "role" in entry and "content" in entry:
         raise VoiceswitchError("This is one message. For a conversation, put its messages in a list of their own.")
+    follow_ups, branch, entry = split_follow_ups(entry)
     fields = _fields(entry, where)
     messages = [message._asdict() for message in _messages(fields)]
     kind = _text(fields, "kind").strip() or SELF_REFERENCE
-    return Prompt.of(
+    prompt = Prompt.of(
         messages,
         id=_text(fields, "id").strip(),
         kind=kind_named(kind),
         base_text=_text(fields, "base_text") or None,
     )
+    return replace(prompt, follow_ups=follow_ups, branch=branch)
 
 
 def _fields(entry: Mapping[str, Any], where: str) -> dict[str, Any]:
@@ -190,7 +209,7 @@ def _fields(entry: Mapping[str, Any], where: str) -> dict[str, Any]:
         )
 
     ignored_keys = [key for key in filled if key not in key_of_field.values()]
-    absent_fields = _FIELDS.keys() - key_of_field.keys()
+    absent_fields = {*_FIELDS, "follow_ups"} - key_of_field.keys()
     for key in ignored_keys:
         nearest = difflib.get_close_matches(plain(key), absent_fields, n=1, cutoff=0.75)
         if nearest:
@@ -201,10 +220,14 @@ def _fields(entry: Mapping[str, Any], where: str) -> dict[str, Any]:
 def _messages(fields: Mapping[str, Any]) -> list[Message]:
     if "text" in fields and "messages" in fields:
         raise VoiceswitchError("A prompt has both a text and messages. Keep one.")
-    if "messages" in fields:
-        messages = parse_messages(fields["messages"])
-    elif isinstance(fields.get("text"), list | tuple):
-        messages = parse_messages(fields["text"])
+    if "messages" in fields or isinstance(fields.get("text"), list | tuple):
+        given = fields.get("messages", fields.get("text"))
+        if has_placeholder(given):
+            raise VoiceswitchError(
+                "An assistant's message has no content. To have the model write it, end the prompt before it, and "
+                "give the user's later messages as 'follow_ups'."
+            )
+        messages = parse_messages(given)
     else:
         messages = [Message("user", _text(fields, "text"))]
     if "system" in fields:

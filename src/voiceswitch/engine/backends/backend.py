@@ -14,6 +14,11 @@ class Backend(ABC):
     name: str  # for messages
     abilities: frozenset[Ability]
 
+    @property
+    def ignored_settings(self) -> Sequence[str]:
+        """The sampling settings that it has been found not to follow."""
+        return ()
+
     @abstractmethod
     def dtype(self, asked: str) -> str:
         """The precision that models get here. `asked` may be "auto"."""

@@ -9,11 +9,11 @@ from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import Criterion, Item, Verdict
 from voiceswitch.core.stage import on_silence
 from voiceswitch.judges.failures import FailureWatch
-from voiceswitch.judges.llm.direct import ask_directly
 from voiceswitch.judges.llm.question import Question
 from voiceswitch.providers import API, AnthropicAPI
 from voiceswitch.providers.batches import Batches
 from voiceswitch.providers.exchange import CUT_OFF, Reply
+from voiceswitch.providers.in_flight import ask_each
 
 Confirm = Callable[[str], bool]
 
@@ -44,7 +44,7 @@ class LLMJudge:
                 items = [item for item in items if item.key not in batched]
             if items:
                 self._approve(items)
-                yield from ask_directly(partial(self._ask, client), items, watch)
+                yield from ask_each(partial(self._ask, client), items, watch)
         watch.raise_if_broken(finished=True)
 
     def _from_batches(

@@ -1,7 +1,7 @@
 // The response browser. Only one page of rows is ever in the document, and texts enter it only as text nodes.
 
 const PAGE_SIZE = 20;
-const FIELDS = ["pair", "condition", "arm", "kind", "prompt_id", "purpose"];
+const FIELDS = ["pair", "condition", "arm", "kind", "prompt_id", "turn", "purpose"];
 
 const byId = (id) => document.getElementById(id);
 const form = byId("filters");
@@ -10,8 +10,10 @@ const controls = form.elements;
 const { columns, labels, traces } = await unpack(byId("packed-responses").textContent);
 const traceOf = new Map(traces);
 const rows = columns.key.map((_, index) => readRow(index));
+const hasTurns = rows.some((row) => row.turn > 1);
 const labelTests = new Map();
-let matches = [];
+let matches = []; // the first matching reply of each conversation
+let matching = new Set();
 let partners = null;
 let page = 0;
 
@@ -28,8 +30,17 @@ function readRow(index) {
   row.response ??= "";
   row.empty = !row.response.trim();
   row.setting = JSON.stringify([row.condition, row.arm]);
-  row.draw = JSON.stringify([row.pair, row.prompt_id, row.rep, row.purpose]);
+  row.turn ??= 1;
+  row.draw = JSON.stringify([row.pair, row.prompt_id, row.rep, row.purpose, row.turn]);
   return row;
+}
+
+// A conversation's turns are consecutive rows.
+function conversationOf(row) {
+  const start = row.index - (row.turn - 1);
+  let end = row.index + 1;
+  while (rows[end]?.turn > 1) end++;
+  return rows.slice(start, end);
 }
 
 // Filters
@@ -78,7 +89,10 @@ function applyFilters() {
   if (partners) tests.push((row) => row.setting !== other && partners.has(row.draw));
 
   matches = rows.filter((row) => tests.every((passes) => passes(row)));
-  const counted = `${matches.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} responses`;
+  let counted = `${matches.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} responses`;
+  matching = new Set(matches);
+  matches = matches.filter((row, at) => conversationOf(row)[0].index > (matches[at - 1]?.index ?? -1));
+  if (hasTurns) counted += `, in ${matches.length.toLocaleString("en")} conversations`;
   byId("count").textContent = partners ? `${counted}, each beside its match` : counted;
   showPage(0);
 }
@@ -156,7 +170,8 @@ function labelChip(label, row) {
 }
 
 function card(row) {
-  const node = element("article", "card", element("h4", "", settingName(row)), responseNode(row));
+  const heading = hasTurns ? `${settingName(row)} · turn ${row.turn}` : settingName(row);
+  const node = element("article", "card", element("h4", "", heading), responseNode(row));
   if (row.empty) return node;
   const judged = labels.some((label) => label.value[row.index] !== null);
   const chips = judged ? labels.map((label) => labelChip(label, row)) : [element("span", "chip missing", "unjudged")];
@@ -168,10 +183,15 @@ function card(row) {
 function rowNode(row) {
   const origin = [row.pair, row.kind, row.prompt_id, `repetition ${row.rep}`];
   if (row.purpose !== "measure") origin.push(`sampled to ${row.purpose}`);
+  return element("div", "row", element("p", "note", origin.join(" · ")), ...conversationOf(row).flatMap(turnNodes));
+}
+
+function turnNodes(row) {
   const prompt = element("p", "prompt", row.prompt);
   prompt.dir = "auto";
-  const cards = (partners ? [row, partners.get(row.draw)] : [row]).map(card);
-  return element("div", "row", element("p", "note", origin.join(" · ")), prompt, element("div", "cards", ...cards));
+  const partner = partners?.get(row.draw);
+  const cards = (partner ? [row, partner] : [row]).map(card);
+  return [prompt, element("div", matching.has(row) ? "cards" : "cards context", ...cards)];
 }
 
 function showPage(wanted) {
@@ -208,5 +228,7 @@ for (const link of document.querySelectorAll("[data-key]")) {
   link.addEventListener("click", () => clearFilters(`key:${link.dataset.key}`));
 }
 document.querySelector("#responses .trace-key").hidden = traceOf.size === 0;
+controls.turn.parentElement.hidden = !hasTurns;
+form.classList.toggle("with-turns", hasTurns);
 fillFilters();
 applyFilters();

@@ -1,0 +1,97 @@
+"""The replies of conversations, by the point of the conversation at which they were given."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from voiceswitch.core.prompt import Prompt
+from voiceswitch.method.arms import COPY, UNSTEERED, copies
+from voiceswitch.method.results import Results, remembered
+
+ENDED = "has ended"  # a column: an earlier reply was empty, so this row only stands in for one
+NEUTRAL = "neutral"  # the branch that the others are measured against
+
+
+class Point(NamedTuple):
+    turn: int
+    branch: str = ""  # from the turn at which conversations that began alike have parted
+
+    def __str__(self) -> str:
+        return f"turn {self.turn} ({self.branch})" if self.branch else f"turn {self.turn}"
+
+
+RowsByPoint = dict[Point, pd.DataFrame]
+
+
+@remembered
+def paths(results: Results) -> dict[str, tuple[str, list[Point]]]:
+    """By the id of each prompt with follow-ups: the id of its opening, and its point at each turn."""
+    found = {}
+    for opening, group in results.branches.items():
+        for prompt in group if opening.follow_ups else ():
+            points = []
+            for sent in range(len(prompt.follow_ups) + 1):
+                others = [other.follow_ups[:sent] for other in group if len(other.follow_ups) >= sent]
+                has_parted = len(set(others)) > 1 or (prompt.branch and sent == len(prompt.follow_ups))
+                points.append(Point(sent + 1, _branch_name(prompt, group) if has_parted else ""))
+            found[prompt.id] = opening.id, points
+    return found
+
+
+def _branch_name(prompt: Prompt, group: list[Prompt]) -> str:
+    """The user's name for it, or else the first follow-up that is its own."""
+    if prompt.branch:
+        return prompt.branch
+    others = [other.follow_ups for other in group if other != prompt]
+    for count, text in enumerate(prompt.follow_ups, start=1):
+        if all(other[:count] != prompt.follow_ups[:count] for other in others):
+            return text
+    return prompt.follow_ups[-1]
+
+
+@remembered
+def replies_by_arm(results: Results) -> dict[tuple[str, str], RowsByPoint]:
+    """By condition and arm. A shared reply is there once, and `prompt_id` is the opening's, since that is the unit."""
+    rows = results.replies()
+    rows = rows[rows["prompt_id"].isin(paths(results))]
+    found = {}
+    for (condition, arm), own in rows.groupby(["condition", "arm"], sort=False):
+        found[str(condition), str(arm)] = _by_point(results, _with_ended(results, own))
+    return found
+
+
+def replies_at(results: Results, condition: str, point: Point) -> pd.DataFrame:
+    """The unsteered replies at that point, of which there may be none yet."""
+    found = replies_by_arm(results).get((condition, UNSTEERED), {})
+    return found[point] if point in found else results.replies()[:0].assign(**{COPY: False, ENDED: False})
+
+
+def all_points(results: Results) -> list[Point]:
+    points = dict.fromkeys(point for _, path in paths(results).values() for point in path)
+    return sorted(points, key=lambda point: point.turn)
+
+
+def _with_ended(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+    """An empty reply also stands for the turns that it cut off. Otherwise silence would drop out of the later rates."""
+    turns = rows["prompt_id"].map(lambda prompt_id: len(paths(results)[prompt_id][1]))
+    last = rows[rows["empty"]]
+    ended = last.loc[last.index.repeat((turns - rows["turn"])[last.index])]
+    later_turns = ended["turn"].to_numpy() + ended.groupby(level=0).cumcount().to_numpy() + 1
+    both = [rows.assign(**{ENDED: False}), ended.assign(turn=later_turns, **{ENDED: True})]
+    return pd.concat(both, ignore_index=True)
+
+
+def _by_point(results: Results, rows: pd.DataFrame) -> RowsByPoint:
+    places: dict[Point, list[int]] = {point: [] for point in all_points(results)}
+    openings = []
+    for place, (prompt_id, turn) in enumerate(zip(rows["prompt_id"], rows["turn"], strict=True)):
+        opening, path = paths(results)[prompt_id]
+        openings.append(opening)
+        places[path[turn - 1]].append(place)
+    rows = rows.assign(prompt_id=openings)
+    found = {}
+    for point, own in places.items():
+        if own:
+            distinct = rows.iloc[own].drop_duplicates(["prompt_id", "rep", "key"])
+            found[point] = distinct.assign(**{COPY: copies(distinct, results.is_greedy)})
+    return found
