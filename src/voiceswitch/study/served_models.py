@@ -47,10 +47,11 @@ def prepare_served(name: str, study: Study, earlier: Store | None, confirm: Conf
     commit = digest(api.name, api.server.url)
     info = ModelInfo(name, commit, SERVED, SERVED, layers=0, width=0, context=None)
     known = earlier.metadata(f"model/{name}") if earlier else None
-    is_known = bool(known) and known["info"]["commit"] == commit
-    stored = _count_stored(earlier, pairs, name) if earlier and is_known else 0
+    stored, continues_text = 0, None
+    if earlier and known and known["info"]["commit"] == commit:
+        stored, continues_text = _count_stored(earlier, pairs, name), known["continues_text"]
     backend = ServedBackend(api, partial(_approve, api, study, pairs, name, stored, confirm))
-    return Served(Source(name, commit), info, backend, known["continues_text"] if known and is_known else None)
+    return Served(Source(name, commit), info, backend, continues_text)
 
 
 def _count_stored(store: Store, pairs: Sequence[PairSettings], name: str) -> int:

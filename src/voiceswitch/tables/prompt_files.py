@@ -137,7 +137,7 @@ def _is_spelt_as_key(key: str) -> bool:
 
 def _checked(entries: Iterable[_Entry], where: str) -> list[Prompt]:
     """Make a prompt of each entry, and check them as a whole."""
-    prompts = []
+    prompts: list[Prompt] = []
     place_of_id: dict[str, str] = {}
     place_of_kind: dict[str, str] = {}
     for place, value in entries:
