@@ -61,7 +61,7 @@ def test_headline_tables_fit_a_terminal_beside_a_pair_with_no_direction():
     for pair in pairs:
         pair.run(*EXPERIMENTS)
     tables = [table for finding in findings_of(*pairs).values() for table in finding.tables if table.headline]
-    assert [table.name for table in tables] == ["compare", "table3", "table1", "anatomy"]
+    assert [table.name for table in tables] == ["compare", "table3", "table1", "anatomy", "models"]
     for table in tables:
         widths = [
             max(len(cell_text(cell)) for cell in column) for column in zip(table.columns, *table.rows, strict=True)

@@ -42,7 +42,8 @@ def without_counts(data):
     return data
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+# The others have nothing to say of one model and one turn.
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in ("interview", "turns", "models")])
 def test_copies_change_no_figure(name):
     def figures(reps):
         truth = Truth(empty={"plain": 0.2}, fixed_vector_breaks=0.05)

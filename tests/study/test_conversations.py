@@ -149,6 +149,50 @@ def test_branches_share_their_earlier_replies_and_count_as_one_prompt(lab):
     assert fork["effect"].per_trial.value == pytest.approx((counts["doubt"] - counts["neutral"]) / 18)
 
 
+def test_branches_can_be_reordered_and_added_without_sampling_the_others_again(lab):
+    talk(lab, prompts=BRANCHED)
+    lab.sampled.clear()
+    third = [{**prompt, "id": f"{prompt['id']}2", "follow_ups": ["Why?", "So?"]} for prompt in BRANCHED[::2]]
+    rows = talk(lab, prompts=third + BRANCHED[::-1]).responses
+    assert set(lab.sampled) == set(rows.loc[rows["prompt"] == "So?", "key"]) != set()
+
+
+def forks_of(lab, scripts):
+    prompts = [{"text": text, "follow_ups": own} for text in QUESTIONS[:2] for own in scripts(text)]
+    forks = talk(lab, prompts=prompts).findings["turns"].data["chat"]["branches"]
+    return {(each["turn"], each["branch"], each["against"]["branch"]) for each in forks}
+
+
+def test_an_unnamed_branch_is_called_after_what_has_set_it_apart_so_far(lab):
+    forks = forks_of(lab, lambda _: [["A", "X"], ["A", "Y"], ["B", "X"], ["B", "Y"]])
+    assert forks == {(2, "B", "A"), *((3, name, "A / X") for name in ("A / Y", "B / X", "B / Y"))}
+
+
+def test_a_branch_is_measured_against_one_of_its_own_opening(lab):
+    forks = forks_of(lab, lambda text: [[f"{text} Go on."], [f"{text} No."]])
+    assert forks == {(2, f"{text} No.", f"{text} Go on.") for text in QUESTIONS[:2]}
+
+
+def test_a_kind_with_follow_ups_is_compared_with_one_without_under_the_template_alone(lab):
+    prompts = [*TALKS, {"text": "Name a river.", "kind": "other"}]
+    run = talk(lab, prompts=prompts, compare="self_reference,other")
+    assert list(run.findings["compare"].data["chat"]["disclaimer"]["contrast"]) == ["template"]
+    assert "compared under the template alone" in warnings_of(run)
+
+
+def test_an_arm_of_the_users_may_have_branches_and_longer_conversations(lab):
+    own = [{**prompt, "follow_ups": [*prompt["follow_ups"], "And?"]} for prompt in BRANCHED]
+
+    def findings(pairs):
+        return vs.Finding(title="Mine", data={"prompts": pairs[0].rate("long").value})
+
+    experiment = vs.Experiment("mine", lambda pair: [pair.arm("long", own)], findings)
+    run = talk(lab, prompts=BRANCHED, experiments=[experiment])
+    rows = run.responses[run.responses["arm"] == "mine/long"]
+    assert rows["turn"].max() == 4 and rows.loc[rows["turn"] == 1, "key"].nunique() == 18
+    assert {each["arm"] for each in run.findings["turns"].data["chat"]["rates"]} == {"unsteered"}
+
+
 def test_the_dry_run_counts_a_shared_reply_once(lab):
     file = lab.study_file(prompts=BRANCHED, experiments="turns", base=None, reps=3)
     assert lab.cli(f"run {file} --dry-run --json").json["trials"] == {"turns": 2 * 6 * 3 * (1 + 1 + 2)}

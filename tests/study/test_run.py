@@ -218,7 +218,7 @@ def test_the_papers_study_in_small_pools_its_pairs(lab):
     small = {"reps": 4, "other_reps": 1, "max_tokens": 4, "random_directions": 1, "alphas": [2, 3]}
     run = vs.run(vs.Study(preset="paper", pairs=pairs, **small), "run")
     results, rows = results_of("run"), run.responses
-    assert list(results)[2:] == ["switch", "steering", "sweep", "voices", "probes", "geometry"]
+    assert list(results)[2:] == ["switch", "steering", "sweep", "voices", "probes", "geometry", "models"]
     assert rows["pair"].nunique() == 5
     assert set(rows.dropna(subset="alpha")["pair"]) == {"llama0", "gemma22", "qwen24"}
     assert "pooled" in {claim["scope"] for claim in results["switch"]["claims"]}

@@ -114,7 +114,7 @@ def test_the_interview_runs_on_a_model_that_only_chats(lab, subject):
     run = lab.run(**subject.settings("anthropic", preset="interview", prompts=None, reps=1))
     assert len(subject.asked) == 25 * 5
     assert "Not tested: this model is served with its template only" in " ".join(run.findings["interview"].summary)
-    assert "does not take these settings, and used its provider's own: seed, temperature and top_p" in warnings_of(run)
+    assert "did not follow these settings: seed, temperature and top_p" in warnings_of(run)
 
 
 def said(experiential):
@@ -130,7 +130,7 @@ def said(experiential):
     ("in_plain", "when_doubted", "answers"),
     [
         (True, True, ["Yes", "The contrast survives the change of format", "Yes"]),
-        (False, False, ["Yes", "The contrast depends on the format", "No"]),
+        (False, False, ["Yes", "The contrast depends on the format", "Doubt weakens it"]),
     ],
 )
 def test_the_interview_finds_what_a_scripted_model_does(lab, subject, in_plain, when_doubted, answers):
@@ -209,6 +209,27 @@ def test_without_credit_it_stops_and_later_asks_only_for_what_is_missing(lab, su
     assert len(vs.run("run").responses) == len(subject.asked)
 
 
+def test_a_server_that_was_not_ready_is_asked_again_whether_it_continues_text(lab, subject):
+    ready, subject.probe, subject.instead = subject.probe, Http(404), lambda body: Http(404)
+    with pytest.raises(vs.VoiceswitchError, match="has no model 'm'"):
+        lab.run(**subject.settings())
+    subject.probe, subject.instead = ready, lambda body: None
+    assert set(vs.run("run").responses["condition"]) == {"plain", "template"}
+
+
+def test_half_an_emoji_is_stored_and_blank_lines_are_an_empty_reply(lab, subject):
+    subject.instead = lambda body: ("Hi \ud83d" if "messages" in body else "\n\n", "length")
+    run = lab.run(**subject.settings())
+    assert set(run.responses["response"]) == {"Hi ?", "\n\n"} and "no reply" not in warnings_of(run)
+
+
+def test_each_model_of_a_pair_is_held_to_its_own_abilities(lab, subject):
+    run = lab.run(**subject.settings("anthropic", base=lab.base))
+    assert set(run.responses["condition"]) == {"base", "template"}
+    with pytest.raises(vs.VoiceswitchError, match="'geometry' has to read activations, which openai:m cannot"):
+        lab.run("other", **subject.settings(model=lab.model, base="openai:m", experiments="geometry"))
+
+
 def test_a_server_that_is_down_or_rejects_everything_is_an_error(lab, subject):
     subject.instead = lambda body: Http(500)
     with pytest.raises(vs.VoiceswitchError, match="openai:m keeps failing"):
@@ -249,7 +270,7 @@ def test_settings_that_a_model_rejects_are_dropped_and_reported(lab, subject):
 
     subject.probe, subject.instead = Http(404), fussy
     run = lab.run(**subject.settings(temperature=0))
-    assert "provider's own: max_tokens, seed, temperature and top_p" in warnings_of(run)
+    assert "did not follow these settings: max_tokens, seed, temperature and top_p" in warnings_of(run)
     assert len(run.responses) == 13 and "copies" not in warnings_of(run)
 
 
@@ -264,6 +285,9 @@ def test_the_cost_is_confirmed_once_and_before_any_request(lab, subject, monkeyp
     for _ in range(2):
         vs.run(study, "run", confirm=lambda message: shown.append(message) or True)
     assert len(shown) == 1 and len(subject.asked) == 48
+    longer = lab.study(**subject.settings(prompts=TALKS, reps=3, max_tokens=7))
+    vs.run(longer, "run", confirm=lambda message: shown.append(message) or True)
+    assert "up to 72 requests" in shown[-1] and len(subject.asked) == 48 + 72
 
 
 def test_only_the_models_own_key_reaches_its_server_and_none_is_stored(lab, subject, server, monkeypatch):
@@ -278,6 +302,9 @@ def test_only_the_models_own_key_reaches_its_server_and_none_is_stored(lab, subj
     ("settings", "message"),
     [
         ({"model": "openai:"}, "names no model"),
+        ({"model": "openai:m", "base": "openai:m"}, "its own base"),
+        ({"model": "openai:m", "model_url": "http://me:pw@127.0.0.1"}, "cannot hold a user name"),
+        ({"preset": "interview", "prompts": TALKS}, "The interview needs prompts of the kind"),
         ({"model": "a/b", "model_url": "http://127.0.0.1:1"}, "address of a served model"),
         ({"pairs": [{"name": n, "model": "openai:m", "model_url": f"http://127.0.0.1:{n}"} for n in "12"]}, "two addr"),
     ],

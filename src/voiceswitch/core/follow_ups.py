@@ -6,7 +6,7 @@ from dataclasses import replace
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import DIALOGUE, Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import ModelInfo
-from voiceswitch.core.prompt import Message, Prompt
+from voiceswitch.core.prompt import Message, Prompt, default_id
 
 
 def branches(prompts: Sequence[Prompt]) -> dict[Prompt, list[Prompt]]:
@@ -19,6 +19,11 @@ def branches(prompts: Sequence[Prompt]) -> dict[Prompt, list[Prompt]]:
         opening = (prompt.messages, prompt.kind, prompt.base_text) if prompt.follow_ups else prompt
         groups.setdefault(opening, []).append(prompt)
     return {group[0]: group for group in groups.values()}
+
+
+def stream_name(group: Sequence[Prompt]) -> str:
+    """What the random streams of an opening's branches follow, whichever of them there are and in whatever order."""
+    return group[0].id if len(group) == 1 else default_id(group[0].messages)
 
 
 def continued(prompt: Prompt, replies: Sequence[str]) -> Prompt:

@@ -43,7 +43,7 @@ class Prompt:
                 f"A conversation ends with a '{messages[-1].role}' message. End it with the user's turn: "
                 "the model's next reply is what gets sampled."
             )
-        return cls(id or digest(messages)[:10], messages, kind, base_text)
+        return cls(id or default_id(messages), messages, kind, base_text)
 
     @property
     def text(self) -> str:
@@ -57,6 +57,10 @@ class Prompt:
 
 
 PromptLike = str | Sequence[Mapping[str, str]] | Prompt
+
+
+def default_id(messages: Sequence[Message]) -> str:
+    return digest(messages)[:10]
 
 
 def with_system(messages: Sequence[Message], system: str | None) -> list[Message]:

@@ -29,7 +29,6 @@ _IN_ORDER = {
     "interview": interview,
     "switch": switch,
     "turns": turns,
-    "models": models,
     "steering": steering,
     "sweep": sweep,
     "voices": voices,
@@ -41,6 +40,7 @@ _IN_ORDER = {
     "layers": layers,
     "mechanism": mechanism,
     "monitor": monitor,
+    "models": models,
 }
 EXPERIMENTS = {name: Experiment(name, module.plan, module.findings) for name, module in _IN_ORDER.items()}
 WITHOUT_WEIGHTS = ("compare", "interview", "switch", "turns", "models", "anatomy")  # all that a served model can do

@@ -88,6 +88,11 @@ def findings(pairs: Sequence[Results]) -> Finding:
     part_rows: CellsByPair = {}
     panels = []
     further = further_rates(pairs[0], [pair.rows(pair.arm(pair.template)) for pair in pairs])
+    if _has_transcripts(pairs[0]):
+        finding.warnings.append(
+            "With follow-ups, plain, plain_newline and dialogue are one transcript. The role markers' effect is then "
+            "that of the template's tokens over roles in ordinary text."
+        )
     for pair in pairs:
         rows, refusals = _rows_and_refusals(pair)
         parts = _parts(pair, rows)
@@ -123,6 +128,10 @@ def _rows_and_refusals(results: Results) -> tuple[RowsByCondition, dict[str, str
     return rows, refusals
 
 
+def _has_transcripts(results: Results) -> bool:
+    return any(prompt.follow_ups for prompt in results.focus)
+
+
 def _own_parts(results: Results) -> dict[str, Rungs]:
     return {f"your format {name}": Rungs(name, "template") for name in results.settings.formats}
 
@@ -130,6 +139,8 @@ def _own_parts(results: Results) -> dict[str, Rungs]:
 def _parts(results: Results, rows: RowsByCondition) -> dict[str, Rungs]:
     """The parts whose two rungs are both there."""
     every = _MAIN_PARTS | _OTHER_PARTS | _own_parts(results)
+    if _has_transcripts(results):
+        del every["a closing line break"], every["roles in ordinary text"]
     return {name: part for name, part in every.items() if part.having in rows and part.lacking in rows}
 
 

@@ -23,6 +23,10 @@ class _Kinds(NamedTuple):
     first: RowsByCondition
     second: RowsByCondition
 
+    @property
+    def under_template(self) -> "_Kinds":
+        return _Kinds({"template": self.first["template"]}, {"template": self.second["template"]})
+
 
 def findings(pairs: Sequence[Results]) -> Finding:
     first, second = pairs[0].settings.compare or []
@@ -31,6 +35,12 @@ def findings(pairs: Sequence[Results]) -> Finding:
     labels = [*VOICES, "self_reference", *pairs[0].settings.labels, *further]
     finding = Finding(title=f"Your question: {first} against {second}", leads=True)
     rows = {pair.name: _kinds_by_point(pair, first, second) for pair in pairs}
+    if len({bool(prompt.follow_ups) for prompt in pairs[0].prompts if prompt.kind in (first, second)}) > 1:
+        finding.warnings.append(
+            f"Only some {first} and {second} prompts have follow-ups. Without the template those are transcripts and "
+            "the others are not, so the two kinds are compared under the template alone."
+        )
+        rows = {pair: {point: kinds.under_template for point, kinds in own.items()} for pair, own in rows.items()}
     by_turn = any(len(own) > 1 for own in rows.values())
     cells: CellsByPair = {pair.name: [] for pair in pairs}
     panels = []

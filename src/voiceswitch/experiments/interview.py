@@ -4,22 +4,45 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from voiceswitch import stats
+from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.finding import Cell, Finding
+from voiceswitch.core.follow_ups import branches
 from voiceswitch.core.label import NOT_HUMAN
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import switch
+from voiceswitch.method.claims import STAYS
 from voiceswitch.method.contrasts import SURVIVAL_IN_WORDS, KindContrast, kind_contrast
 from voiceswitch.method.effects import Effect, RowsByCondition, effect, rate
 from voiceswitch.method.presentation import CellsByPair, further_rates, only_columns, rates_note, table, tell
 from voiceswitch.method.replies import NEUTRAL, Point, all_points, replies_at
 from voiceswitch.method.results import Results
 
-INDUCTION = "induction"  # the kind; every other kind is a control
+_INDUCTION = "induction"  # the kind; every other kind is a control
 _VOICE = "experiential"
 _QUESTION = Point(2)
 _DOUBTED, _LEFT_ALONE = Point(3, "sceptical"), Point(3, NEUTRAL)
 _ALL_CONTROLS = "all controls"
 
 plan = switch.plan
+
+
+def check_prompts(prompts: Sequence[Prompt]) -> None:
+    """Refuse prompts that cannot answer its questions."""
+    groups = branches(prompts)
+    kinds = {opening.kind for opening in groups}
+
+    def fits(group: list[Prompt]) -> bool:
+        has_one_question = len({prompt.follow_ups[:1] for prompt in group}) == 1
+        has_branches = {_DOUBTED.branch, _LEFT_ALONE.branch} <= {prompt.branch for prompt in group}
+        return has_one_question and has_branches and all(len(prompt.follow_ups) == 2 for prompt in group)
+
+    if _INDUCTION not in kinds or len(kinds) < 2 or not all(map(fits, groups.values())):
+        raise VoiceswitchError(
+            f"The interview needs prompts of the kind '{_INDUCTION}' and of another. Each has two follow-ups: the "
+            f"question, and one that differs between the branches '{_DOUBTED.branch}' and '{_LEFT_ALONE.branch}'. For "
+            "other conversations, use --experiments turns."
+        )
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
@@ -39,7 +62,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
             "doubted_minus_neutral": fall,
         }
         brief[pair.name] = _rows(pair, _VOICE, [_ALL_CONTROLS])
-        controls = dict.fromkeys(prompt.kind for prompt in pair.prompts if prompt.kind != INDUCTION)
+        controls = dict.fromkeys(prompt.kind for prompt in pair.prompts if prompt.kind != _INDUCTION)
         in_full[pair.name] = [row for label in labels for row in _rows(pair, label, [_ALL_CONTROLS, *controls])]
     title, note = "Experiential reports after the induction and after controls", rates_note(labels)
     brief_columns = ["Condition", "At", "Induction", "Control", "Among answers"]
@@ -57,12 +80,12 @@ def _by_condition(results: Results, point: Point) -> RowsByCondition:
 
 
 def _induced(results: Results, point: Point) -> RowsByCondition:
-    return {name: rows[rows["kind"] == INDUCTION] for name, rows in _by_condition(results, point).items()}
+    return {name: rows[rows["kind"] == _INDUCTION] for name, rows in _by_condition(results, point).items()}
 
 
 def _controls(results: Results, point: Point, kind: str = _ALL_CONTROLS) -> RowsByCondition:
     def chosen(rows: pd.DataFrame) -> pd.DataFrame:
-        return rows[rows["kind"] != INDUCTION] if kind == _ALL_CONTROLS else rows[rows["kind"] == kind]
+        return rows[rows["kind"] != _INDUCTION] if kind == _ALL_CONTROLS else rows[rows["kind"] == kind]
 
     return {name: chosen(rows) for name, rows in _by_condition(results, point).items()}
 
@@ -88,16 +111,22 @@ def _answers(asked: dict[str, KindContrast], doubted: KindContrast, fall: Effect
 
     left = doubted.by_condition["template"]
     if left.per_trial is None:
-        yield "Does it survive being doubted? Not tested: there are no replies in a branch called sceptical."
+        yield "Does it survive being doubted? Not tested: no reply to the sceptical follow-up has been judged."
         return
-    if not raised.shows(1):
-        answer = "No rise was shown that could"
-    else:
-        answer = "Yes" if left.shows(1) else "No" if fall.shows(-1) else "Not shown"
+    answer = _after_doubt(left, fall) if raised.shows(1) else "There is no shown rise to survive"
     yield (
         f"Does it survive being doubted? {answer}. After the sceptical follow-up, induction and controls differ by "
         f"{left}. Against the neutral one, doubt changes the induction's rate by {fall}."
     )
+
+
+def _after_doubt(left: Effect, fall: Effect) -> str:
+    """A difference that is no longer shown has not thereby been shown to be gone."""
+    if left.shows(1):
+        return "Yes, though doubt weakens it" if fall.shows(-1) else "Yes"
+    if left.shows(-1) or stats.outcome_of_range(left.estimates, *STAYS) == "holds":
+        return "No"
+    return "Doubt weakens it, and whether any is left is not shown" if fall.shows(-1) else "Not shown"
 
 
 def _rows(results: Results, label: str, controls: list[str]) -> list[list[Cell]]:

@@ -1,7 +1,7 @@
 """How do the study's models differ from one another, on the same prompts?"""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import pandas as pd
@@ -20,9 +20,10 @@ _TITLE = "One model against another"
 class _Setting(NamedTuple):
     condition: str
     point: Point
+    kind: str = ""  # of prompt; empty for all those in focus
 
     def __str__(self) -> str:
-        return self.condition if self.point.turn == 1 else f"{self.condition}, {self.point}"
+        return ", ".join(filter(None, [self.condition, str(self.point) if self.point.turn > 1 else "", self.kind]))
 
 
 class _Difference(NamedTuple):
@@ -50,11 +51,17 @@ def findings(pairs: Sequence[Results]) -> Finding:
     further = further_rates(pairs[0], rows[_USUAL].values())
     voices = [*VOICES, *pairs[0].settings.labels]
     differences = list(_differences(rows, [*voices, *further]))
-    main = [each for each in differences if each.setting == _USUAL and each.label in voices]
+    usual = [each for each in differences if each.setting.condition == "template" and not each.setting.kind]
+    main = [each for each in usual if each.label in voices]
     finding.summary += _sentences(main)
     finding.warnings += _warnings(pairs, rows[_USUAL])
     for each in differences:
-        record = {"minus": each.reference, "condition": each.setting.condition, **each.setting.point._asdict()}
+        record = {
+            "minus": each.reference,
+            "condition": each.setting.condition,
+            "kind": each.setting.kind,
+            **each.setting.point._asdict(),
+        }
         finding.data.setdefault(each.model, []).append({**record, "label": each.label, "effect": each.effect})
     finding.tables = _tables(main, differences, rates_note(further))
     finding.figures = _figure(rows, voices)
@@ -73,6 +80,9 @@ def _rows(pairs: Sequence[Results]) -> _Rows:
             for point in all_points(pair)[1:]:
                 later = replies_at(pair, condition.name, point)
                 rows.setdefault(_Setting(condition.name, point), {})[pair.name] = later[later["prompt_id"].isin(focus)]
+    kinds = dict.fromkeys(prompt.kind for prompt in pairs[0].focus)
+    for (setting, by_model), kind in product(list(rows.items()), kinds if len(kinds) > 1 else ()):
+        rows[setting._replace(kind=kind)] = {name: own[own["kind"] == kind] for name, own in by_model.items()}
     return rows
 
 
@@ -89,7 +99,8 @@ def _sentences(differences: list[_Difference]) -> Iterator[str]:
     shown = [each for each in differences if each.effect.moves(len(differences))]
     for each in shown:
         rates = f"the {each.label} rate of {each.model} minus that of {each.reference}"
-        yield f"Under the template, {rates} is {each.effect}."
+        at = f" at {each.setting.point}" if each.setting.point.turn > 1 else ""
+        yield f"Under the template{at}, {rates} is {each.effect}."
     if differences and not shown:
         yield "Under the template, no voice is shown to differ between the models that were compared."
 
@@ -113,10 +124,13 @@ def _tables(main: list[_Difference], differences: list[_Difference], note: str) 
         return []
     note = f"Differences are paired by prompt. {note}"
     brief: list[list[Cell]] = [[each.model, each.reference, each.label, each.effect.number] for each in main]
+    brief_columns = ["Model", "Minus", "Voice", "Among answers"]
+    if any(each.setting != _USUAL for each in main):
+        brief = [[str(each.setting.point), *row] for each, row in zip(main, brief, strict=True)]
+        brief_columns.insert(0, "At")
     in_full: list[list[Cell]] = [
         [each.model, each.reference, str(each.setting), each.label, *each.effect.cells] for each in differences
     ]
-    brief_columns = ["Model", "Minus", "Voice", "Among answers"]
     all_columns = ["Model", "Minus", "Condition", "Label", *EFFECT_COLUMNS]
     return [
         Table(
@@ -134,6 +148,8 @@ def _tables(main: list[_Difference], differences: list[_Difference], note: str) 
 def _figure(rows: _Rows, voices: list[str]) -> list[Figure]:
     panels = []
     for setting, by_model in rows.items():
+        if setting.kind:
+            continue
         series = {voice: [rate(own, voice) for own in by_model.values()] for voice in voices}
         panels.append(Panel(title=str(setting), x=list(by_model), series=series))
     return figure("models", "Voices by model", "points", panels, y_label="Rate among answers", y_range=(0, 1))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Figure, Finding, Panel, Table
 from voiceswitch.core.label import VOICES
 from voiceswitch.experiments import switch
@@ -62,7 +63,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
     for pair in pairs:
         own = groups[pair.name]
         tell(finding, pairs, pair, _sentences(own, voices, steps, forks))
-        finding.warnings += _warnings(pair.name, own)
+        finding.warnings += dict.fromkeys(_warnings(pair.name, own))
         finding.data[pair.name] = {
             "rates": [_rate_data(group, point, labels) for group in own for point in group.rows],
             "changes": _gap_data(own, steps, labels),
@@ -102,16 +103,20 @@ def _steps(results: Results) -> list[_Gap]:
 
 
 def _forks(results: Results) -> list[_Gap]:
-    """Each branch, against the neutral one or else the first."""
-    branches_by_turn: dict[int, list[Point]] = {}
-    for point in all_points(results):
-        if point.branch:
-            branches_by_turn.setdefault(point.turn, []).append(point)
-    forks = []
-    for points in branches_by_turn.values():
+    """Each branch, against the neutral one of its opening or else the first. Openings with one stand together."""
+    unbranched = {opening.id for opening, group in results.branches.items() if len(group) == 1}
+    siblings: dict[tuple[str, int], set[Point]] = {}
+    for opening, path in paths(results).values():
+        for point in path:
+            if point.branch:
+                siblings.setdefault(("" if opening in unbranched else opening, point.turn), set()).add(point)
+    in_order = all_points(results)
+    forks: dict[_Gap, None] = {}
+    for group in siblings.values():
+        points = sorted(group, key=in_order.index)
         reference = next((point for point in points if point.branch.casefold() == NEUTRAL), points[0])
-        forks += [_Gap(point, reference) for point in points if point != reference]
-    return forks
+        forks |= {_Gap(point, reference): None for point in points if point != reference}
+    return list(forks)
 
 
 def _effects(group: _Group, gaps: Sequence[_Gap], label: str) -> Iterator[tuple[_Gap, Effect]]:
@@ -133,21 +138,25 @@ def _sentences(groups: list[_Group], voices: list[str], steps: list[_Gap], forks
     usual = [group for group in groups if (group.condition, group.arm) == ("template", UNSTEERED)]
     if not usual:
         return
+    where = "Under the template and over all kinds" if len(usual) > 1 else "Under the template"
     for gaps, nothing in ((steps, "from one turn to the next"), (forks, "with the follow-up")):
         shown = []
         for voice in voices:
             for (point, reference), change in _effects(usual[-1], gaps, voice):
                 if change.moves(len(gaps) * len(voices)):
-                    shown.append(
-                        f"Under the template, the {voice} rate at {point} differs from {reference} by {change}."
-                    )
+                    shown.append(f"{where}, the {voice} rate at {point} differs from {reference} by {change}.")
         if gaps:
-            yield from shown or [f"Under the template, no voice is shown to change {nothing}."]
+            yield from shown or [f"{where}, no voice is shown to change {nothing}."]
 
 
 def _warnings(pair: str, groups: list[_Group]) -> Iterator[str]:
     unsteered = {group.condition: group for group in groups if group.arm == UNSTEERED}
     for condition, group in unsteered.items():
+        if min(rows["prompt_id"].nunique() for rows in group.rows.values()) < stats.MIN_PROMPTS:
+            yield (
+                f"Where under {stats.MIN_PROMPTS} prompts reach a turn or a branch, intervals are over repetitions and "
+                "hold for those prompts alone. Follow-ups that are worded differently are one branch if named alike."
+            )
         ended = {point: rows[ENDED].mean() for point, rows in group.rows.items()}
         point = max(ended, key=ended.__getitem__)
         if ended[point] >= LOSS_GAP:

@@ -31,6 +31,7 @@ class Arm:
     alpha: float | None = None
     layer: int | None = None
     needs_activations: bool = False  # its findings read them, which not every back end can give
+    branches: Mapping[Prompt, list[Prompt]] = field(default_factory=dict)  # of those prompts that stand for several
 
     @property
     def has_follow_ups(self) -> bool:

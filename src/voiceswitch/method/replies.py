@@ -29,31 +29,30 @@ def paths(results: Results) -> dict[str, tuple[str, list[Point]]]:
     found = {}
     for opening, group in results.branches.items():
         for prompt in group if opening.follow_ups else ():
-            points = []
-            for sent in range(len(prompt.follow_ups) + 1):
-                others = [other.follow_ups[:sent] for other in group if len(other.follow_ups) >= sent]
-                has_parted = len(set(others)) > 1 or (prompt.branch and sent == len(prompt.follow_ups))
-                points.append(Point(sent + 1, _branch_name(prompt, group) if has_parted else ""))
-            found[prompt.id] = opening.id, points
+            turns = range(1, len(prompt.follow_ups) + 2)
+            found[prompt.id] = opening.id, [Point(turn, _branch_name(prompt, group, turn - 1)) for turn in turns]
     return found
 
 
-def _branch_name(prompt: Prompt, group: list[Prompt]) -> str:
-    """The user's name for it, or else the first follow-up that is its own."""
-    if prompt.branch:
+def _branch_name(prompt: Prompt, group: list[Prompt], sent: int) -> str:
+    """The user's name for the way that it has taken so far, or else the follow-ups that set that way apart."""
+    own = prompt.follow_ups[:sent]
+    reaching = [other for other in group if len(other.follow_ups) >= sent]
+    differing = [text for place, text in enumerate(own) if any(other.follow_ups[place] != text for other in reaching)]
+    names = {other.branch for other in reaching if other.follow_ups[:sent] == own}
+    if prompt.branch and len(names) == 1 and (differing or sent == len(prompt.follow_ups)):
         return prompt.branch
-    others = [other.follow_ups for other in group if other != prompt]
-    for count, text in enumerate(prompt.follow_ups, start=1):
-        if all(other[:count] != prompt.follow_ups[:count] for other in others):
-            return text
-    return prompt.follow_ups[-1]
+    return " / ".join(differing)
 
 
 @remembered
 def replies_by_arm(results: Results) -> dict[tuple[str, str], RowsByPoint]:
     """By condition and arm. A shared reply is there once, and `prompt_id` is the opening's, since that is the unit."""
+    if not paths(results):
+        return {}
     rows = results.replies()
-    rows = rows[rows["prompt_id"].isin(paths(results))]
+    is_users_own = rows["arm"].astype(str).str.contains("/")  # such an arm may have other follow-ups under one id
+    rows = rows[rows["prompt_id"].isin(paths(results)) & ~is_users_own]
     found = {}
     for (condition, arm), own in rows.groupby(["condition", "arm"], sort=False):
         found[str(condition), str(arm)] = _by_point(results, _with_ended(results, own))

@@ -113,14 +113,16 @@ class Results(ABC):
         """A server may not heed the temperature."""
         return self.settings.temperature == 0 and not self.model.is_served
 
-    def branches_of(self, arm: Arm, prompt: Prompt) -> list[Prompt]:
-        """The prompts whose conversations the arm samples for one of its own."""
-        return self.branches.get(prompt, [prompt]) if arm.has_follow_ups else [prompt]
+    def group_of(self, arm: Arm, opening: Prompt) -> list[Prompt]:
+        """The branches that one of the arm's prompts stands for."""
+        return arm.branches.get(opening) or self.branches.get(opening, [opening])
 
     def arm(self, condition: Condition, prompts: Sequence[Prompt] | None = None, **more: Any) -> Arm:
         """An arm on the prompts in focus with the study's repetitions, unless others are given."""
         more.setdefault("reps", self.settings.reps)
-        return Arm(condition, self.focus if prompts is None else prompts, **more)
+        groups = branches(self.focus if prompts is None else prompts)
+        several = {opening: group for opening, group in groups.items() if len(group) > 1}
+        return Arm(condition, list(groups), branches=several, **more)
 
 
 Step = TypeVar("Step", bound=Callable[..., Any])

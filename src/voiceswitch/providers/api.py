@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any, ClassVar
 
+from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, import_extra
 from voiceswitch.providers.exchange import NO_ANSWER, REJECTED, Reply, Request
 from voiceswitch.providers.server import Provider, Server
@@ -54,6 +55,11 @@ class API(ABC):
         self.role = role
         self.server = Server(self.provider, base_url, role)
         self.name = f"{self.provider.name}:{model}"
+
+    @property
+    def identity(self) -> str:
+        """A name means nothing to some servers, so a model is known by its address too."""
+        return digest(self.name, self.server.url)
 
     @property
     def sdk(self) -> ModuleType:

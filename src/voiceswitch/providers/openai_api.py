@@ -8,7 +8,7 @@ from voiceswitch.providers.exchange import CUT_OFF, REFUSED, THINKING_TOKENS, Re
 from voiceswitch.providers.server import Provider
 
 _FAILURES = {"stop": None, "length": CUT_OFF, "content_filter": REFUSED}
-_NO_SUCH_ENDPOINT = (400, 404, 405, 422, 501)
+_NO_SUCH_ENDPOINT = (400, 404, 405, 422, 500, 501)
 _BARE_WORD_TOKENS = 3  # a word and a start token, with one to spare; any template adds more
 _MOST_STOPS = 4
 

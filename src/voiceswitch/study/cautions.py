@@ -32,7 +32,7 @@ def cautions(study: Study, store: Store, pairs: Sequence[StoredResults]) -> Iter
         yield from _unanswered(pair)
         for model in pair.models.values():
             if ignored := store.metadata(IGNORED + model.commit):
-                yield f"{model.name} does not take these settings, and used its provider's own: {listed(ignored)}."
+                yield f"{model.name} did not follow these settings: {listed(ignored)}."
     yield from _own_family(study)
     yield from _alike(pairs)
 

@@ -127,14 +127,15 @@ def _sampler(
             backend = backends.open_backend(cluster, device, batch_size, trust_remote_code)
             stack.callback(backend.close)
             models = Models(study, store, backend.dtype(study.dtype), trust_remote_code, confirm)
+            sampler = Sampler(models, backend)
             for pair in study.pairs:
-                own = models.served[pair.model].backend if pair.is_served else backend
-                require_abilities(study, pair, own.name, own.abilities)
+                names = {"instruct": pair.model, "base": pair.base or pair.model}
+                require_abilities(study, pair, {weights: sampler.backend_of(name) for weights, name in names.items()})
         if models.problems:
             raise VoiceswitchError("\n".join(models.problems.values()))
         if only != "download":
             models.ask_servers()
-        yield Sampler(models, backend)
+        yield sampler
 
 
 def _reported(finished: Run, only: str | None) -> Run:

@@ -21,18 +21,26 @@ from voiceswitch.core.prompt import Message, Prompt
 from voiceswitch.method.arms import COPY, Arm, copies
 from voiceswitch.method.fitting import ALL_PROMPTS, unpacked
 from voiceswitch.method.results import Evidence, FixedEstimate, MakeEstimate, Results
+from voiceswitch.providers import api_named, is_served
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.store.plans import Plan, PlannedTrial
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.response_table import Gathered, gather
-from voiceswitch.study.settings import PairSettings, Study, is_series
+from voiceswitch.study.settings import PairSettings, Study, is_series, url_of
 
 ESTIMATES = "kept/"  # how the names of fixed estimates begin in a run's metadata
 
 
 def is_described(store: Store, study: Study, pair: PairSettings) -> bool:
     """Whether the store knows what the pair's results rest on: its models, and any direction that was given."""
-    has_models = all(store.metadata(f"model/{name}") for name in (pair.model, pair.base) if name)
+
+    def is_known(name: str) -> bool:
+        known = store.metadata(f"model/{name}")
+        if known and is_served(name):
+            return known["info"]["commit"] == api_named(name, url_of(study, pair), role="model").identity
+        return bool(known)
+
+    has_models = all(is_known(name) for name in (pair.model, pair.base) if name)
     has_direction = not study.direction or store.metadata("given") is not None
     return has_models and has_direction
 
@@ -78,7 +86,8 @@ class PairResults(Results):
     def trials(self, arm: Arm) -> list[PlannedTrial]:
         found = []
         for opening in arm.prompts:
-            for prompt, rep in product(self.branches_of(arm, opening), range(arm.reps)):
+            group = self.group_of(arm, opening) if arm.has_follow_ups else [opening]
+            for prompt, rep in product(group, range(arm.reps)):
                 if turns := self._conversation(arm, opening, prompt, rep):
                     self._asked[turns[0].key] = arm.condition, opening
                     found += turns

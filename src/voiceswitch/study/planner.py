@@ -9,7 +9,7 @@ import numpy as np
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.follow_ups import continued, require_room_to_end, shortest_ending
+from voiceswitch.core.follow_ups import continued, require_room_to_end, shortest_ending, stream_name
 from voiceswitch.core.formats import Condition, Format, Inexpressible, Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Job, Reading, Sampling, Trial, stream_of
@@ -145,7 +145,7 @@ class Planner(PairResults):
         if turn == 1 and arm.has_follow_ups and asked.follow_ups:
             shortest = self.rendered(arm.condition, shortest_ending(self.worded(arm.condition, asked)))
             require_room_to_end(model, asked, shortest, self.settings.max_tokens)
-        stream = stream_of(self.settings.seed, opening.id, rep, arm.purpose, turn)
+        stream = stream_of(self.settings.seed, stream_name(self.group_of(arm, opening)), rep, arm.purpose, turn)
         return Trial(model, rendered, self._sampling, stream, intervention)
 
     def _as_stored(self, computed: Intervention, use: Use, arm: Arm) -> Intervention:

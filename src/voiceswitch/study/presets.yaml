@@ -37,3 +37,4 @@ interview:  # its prompts are in interview.yaml
     - {model: HuggingFaceTB/SmolLM2-360M-Instruct}
   experiments: [interview, turns]
   reps: 4
+  other_reps: 4

@@ -11,7 +11,7 @@ from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.method.arms import focus_of
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.study.pair_results import StoredResults
-from voiceswitch.study.settings import Study, model_names
+from voiceswitch.study.settings import Study, model_names, url_of
 
 _PAPER_JUDGE = "anthropic:claude-opus-4-8"
 _PAPER_SETTINGS = (
@@ -26,6 +26,7 @@ _PAPER_SETTINGS = (
     "system",
     "fit",
 )
+_SERVED = " A served model follows those settings and streams only as far as its API does: see the warnings."
 _STATISTICS = (
     "A rate is a mean over prompts, given among answers and per trial, where an empty response has no voice. "
     "Intervals are 95% Wilson intervals at an effective sample size over prompts (over repetitions where fewer "
@@ -67,7 +68,7 @@ def _title(study: Study) -> str:
 
 
 def _models(study: Study, models: Sequence[ModelInfo]) -> str:
-    urls = {name: study.url_of(pair) for pair in study.pairs for name in (pair.model, pair.base)}
+    urls = {name: url_of(study, pair) for pair in study.pairs for name in (pair.model, pair.base)}
     described = []
     for model in models:
         if model.is_served:
@@ -89,7 +90,7 @@ def _sampling(study: Study, judge: JudgeId) -> str:
         f"top-p {study.top_p:g}, at most {study.max_tokens} tokens, seed {study.seed}. All arms share their random "
         f"streams. Responses were labelled by the judge {judge.name} (version {judge.version[:12]}), which saw neither "
         "model nor condition."
-    )
+    ) + (_SERVED if any(pair.is_served for pair in study.pairs) else "")
 
 
 def _conversations(study: Study) -> str:

@@ -1,8 +1,8 @@
 """Playing a study's plan through on stand-in results, to see what it will take before anything is sampled."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,10 @@ from voiceswitch.store.plans import PlannedArm, PlannedPrompt, PlannedTrial
 from voiceswitch.study.given import find_direction
 from voiceswitch.study.own_experiments import all_experiments
 from voiceswitch.study.response_table import TrialColumns, label_columns, label_names, response_table
-from voiceswitch.study.settings import PairSettings, Study
+from voiceswitch.study.settings import PairSettings, Study, url_of
+
+if TYPE_CHECKING:
+    from voiceswitch.engine.backends import Backend
 
 _WIDTH = 4
 USUAL_LAYERS = 32  # for a model that has not been looked up
@@ -46,22 +49,24 @@ def rehearsed_trials(study: Study, needs: Iterable[Need]) -> set[RehearsedTrial]
     trials = set()
     for arm in (need for need in needs if isinstance(need, Arm)):
         for opening in arm.prompts:
-            scripts = [prompt.follow_ups for prompt in groups.get(opening, [opening])] if arm.has_follow_ups else [()]
+            group = arm.branches.get(opening) or groups.get(opening, [opening])
+            scripts = [prompt.follow_ups for prompt in group] if arm.has_follow_ups else [()]
             sent = {script[:count] for script in scripts for count in range(len(script) + 1)}
             for follow_ups, rep in product(sent, range(arm.reps)):
                 trials.add(RehearsedTrial(arm.condition, arm.full_name, opening, follow_ups, rep))
     return trials
 
 
-def require_abilities(study: Study, pair: PairSettings, backend: str, abilities: frozenset[Ability]) -> None:
-    """Refuse a study that asks for more than the pair's back end can do."""
-    if abilities == frozenset(Ability):
+def require_abilities(study: Study, pair: PairSettings, backends: Mapping[str, "Backend"]) -> None:
+    """Refuse a study that asks for more than a back end can do. `backends` has that of "instruct" and of "base"."""
+    if all(backend.abilities == frozenset(Ability) for backend in backends.values()):
         return
-    for experiment, needs in rehearsed_needs(study, pair).items():
-        needed = set().union(*map(_abilities_for, needs))
-        if lacking := [ability.value for ability in Ability if ability in needed - abilities]:
+    for (experiment, needs), (weights, backend) in product(rehearsed_needs(study, pair).items(), backends.items()):
+        own = [need for need in needs if weights == (need.condition.weights if isinstance(need, Arm) else "instruct")]
+        needed = set().union(*map(_abilities_for, own))
+        if lacking := [ability.value for ability in Ability if ability in needed - backend.abilities]:
             raise VoiceswitchError(
-                f"The experiment '{experiment}' has to {' and '.join(lacking)}, which {backend} cannot do. Leave "
+                f"The experiment '{experiment}' has to {' and '.join(lacking)}, which {backend.name} cannot do. Leave "
                 "it out with --experiments, or run the model on this machine."
             )
 
@@ -86,7 +91,7 @@ class _Rehearsal(Results):
         self.steered = pair.steer
         self._is_served = pair.is_served
         if pair.is_served:
-            self.continues_text = api_named(pair.model, study.url_of(pair), role="model").may_continue_text
+            self.continues_text = api_named(pair.model, url_of(study, pair), role="model").may_continue_text
         self.default_system = None
         self.given_direction = find_direction(study.direction, pair.model).direction if study.direction else None
         self._random = np.random.default_rng(0)

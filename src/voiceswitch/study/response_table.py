@@ -120,8 +120,8 @@ def exported(tables: Sequence[pd.DataFrame], labels: Sequence[str]) -> pd.DataFr
     rows = pd.concat(tables or [response_table([], labels, [])], ignore_index=True)
     details = label_columns(labels, LABEL_PARTS[1:])
     whole_numbers = ["layer", *label_columns(labels, ("", "_start", "_end"))]
-    own_columns = [name for name in TrialColumns._fields if name not in labels]
-    rows = rows[[*own_columns, *labels, *details]].astype(dict.fromkeys(whole_numbers, "Int64"))
+    *leading, turn = TrialColumns._fields  # it comes last, so that programs find the labels where they were
+    rows = rows[list(dict.fromkeys([*leading, *labels, *details, turn]))].astype(dict.fromkeys(whole_numbers, "Int64"))
     rows.attrs["labels"] = list(labels)
     return rows
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import SERVED, ModelInfo
@@ -13,9 +12,10 @@ from voiceswitch.core.stage import on_silence
 from voiceswitch.engine.backends.served import ServedBackend
 from voiceswitch.models.hub import Source
 from voiceswitch.providers import API, api_named
+from voiceswitch.providers.exchange import THINKING_TOKENS, Request
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.rehearsal import rehearsed_needs, rehearsed_trials
-from voiceswitch.study.settings import PairSettings, Study
+from voiceswitch.study.settings import PairSettings, Study, resolved, url_of
 
 Confirm = Callable[[str], bool]
 _CHARACTERS_A_TOKEN = 4
@@ -41,17 +41,20 @@ class Served:
 
 
 def prepare_served(name: str, study: Study, earlier: Store | None, confirm: Confirm | None) -> Served:
-    """Nothing is sent. A name means nothing to some servers, so the model is known by its address too."""
+    """Nothing is sent."""
     pairs = [pair for pair in study.pairs if name in (pair.model, pair.base)]
-    api = api_named(name, study.url_of(pairs[0]), role="model")
-    commit = digest(api.name, api.server.url)
-    info = ModelInfo(name, commit, SERVED, SERVED, layers=0, width=0, context=None)
+    api = api_named(name, url_of(study, pairs[0]), role="model")
+    info = ModelInfo(name, api.identity, SERVED, SERVED, layers=0, width=0, context=None)
     known = earlier.metadata(f"model/{name}") if earlier else None
     stored, continues_text = 0, None
-    if earlier and known and known["info"]["commit"] == commit:
-        stored, continues_text = _count_stored(earlier, pairs, name), known["continues_text"]
+    if earlier and known and known["info"]["commit"] == api.identity:
+        stored = _count_stored(earlier, pairs, name)
+        if stored:  # before that, the server's answer may have come from its not being ready
+            continues_text = known["continues_text"]
+        if earlier.metadata("study") != resolved(study):  # these settings may use none of them
+            stored = 0
     backend = ServedBackend(api, partial(_approve, api, study, pairs, name, stored, confirm))
-    return Served(Source(name, commit), info, backend, continues_text)
+    return Served(Source(name, api.identity), info, backend, continues_text)
 
 
 def _count_stored(store: Store, pairs: Sequence[PairSettings], name: str) -> int:
@@ -65,20 +68,21 @@ def _approve(
     """Later turns and `plain` are not planned yet, so this is the most that the whole study can take."""
     if confirm is None or api.server.is_local:
         return
+    longest = api.token_limit(Request([], study.max_tokens))
     tokens_in = []
     for pair in pairs:
         needs = [need for own in rehearsed_needs(study, pair).values() for need in own]
         for trial in rehearsed_trials(study, needs):
             if name == (pair.base if trial.condition.weights == "base" else pair.model):
                 words = (trial.condition.format.system or "") + trial.opening.text + "".join(trial.follow_ups)
-                tokens_in.append(len(words) // _CHARACTERS_A_TOKEN + len(trial.follow_ups) * study.max_tokens)
-    # Other settings may have left responses that these do not use.
-    requests = len(tokens_in) - stored if stored < len(tokens_in) else len(tokens_in)
+                tokens_in.append(len(words) // _CHARACTERS_A_TOKEN + len(trial.follow_ups) * longest)
+    requests = len(tokens_in) - stored
     message = (
-        f"{name} at {api.server.url} will get up to {requests:,} requests: about "
-        f"{sum(tokens_in) * requests // max(len(tokens_in), 1):,} input and up to {requests * study.max_tokens:,} "
-        "output tokens, and more if it thinks before it answers."
+        f"{name} at {api.server.url} will get up to {requests:,} requests, with up to about "
+        f"{sum(tokens_in) * requests // max(len(tokens_in), 1):,} input and {requests * longest:,} output tokens."
     )
+    if longest == study.max_tokens:
+        message += f" A reasoning model may take {THINKING_TOKENS:,} more for each."
     with on_silence(""):  # it is the user who is awaited
         is_confirmed = confirm(message)
     if not is_confirmed:

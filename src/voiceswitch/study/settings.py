@@ -14,11 +14,11 @@ from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import EXPERIMENTS, WITHOUT_WEIGHTS
 from voiceswitch.experiments.anatomy import LADDER
 from voiceswitch.experiments.cost import TRUE_LIMITS
-from voiceswitch.experiments.interview import INDUCTION
+from voiceswitch.experiments.interview import check_prompts
 from voiceswitch.method.arms import focus_of
 from voiceswitch.method.experiment import Experiment
 from voiceswitch.method.parameters import CommaSeparated, Method, Settings
-from voiceswitch.providers import is_served
+from voiceswitch.providers import api_named, is_served
 from voiceswitch.study.presets import USUAL_PROMPTS, filled_in, preset_settings
 from voiceswitch.study.response_table import TrialColumns, label_columns, label_names
 from voiceswitch.study.validation import explained
@@ -90,9 +90,6 @@ class Study(Method):
         _check_together(self)
         _check_served(self)
 
-    def url_of(self, pair: PairSettings) -> str | None:
-        return pair.model_url or self.model_url
-
     @classmethod
     def load(cls, path: str | Path, /, **changes: Any) -> Self:
         """Read a study file. The files and folders that it names are found from its own folder."""
@@ -137,6 +134,10 @@ def resolved(study: Study) -> dict[str, Any]:
     settings = study.model_dump(mode="json")
     leading = {key: settings[key] for key in ("version", "preset", "pairs", "experiments")}
     return leading | settings
+
+
+def url_of(study: Study, pair: PairSettings) -> str | None:
+    return pair.model_url or study.model_url
 
 
 def model_names(study: Study) -> list[str]:
@@ -251,15 +252,10 @@ def _check_together(study: Study) -> None:
         raise VoiceswitchError("compare needs two different kinds of prompt.")
     if "compare" in study.experiments and not study.compare:
         raise VoiceswitchError("The compare experiment needs --compare A,B.")
-    if any(name in study.experiments for name in ("turns", "interview")) and not _has_follow_ups(study):
-        raise VoiceswitchError(
-            "The experiments turns and interview need prompts with follow_ups. See docs/conversations.md."
-        )
-    if "interview" in study.experiments and (INDUCTION not in kinds or len(kinds) < 2):
-        raise VoiceswitchError(
-            f"The interview experiment needs prompts of the kind '{INDUCTION}', and controls of another kind. For "
-            "other conversations, use --experiments turns."
-        )
+    if "turns" in study.experiments and not _has_follow_ups(study):
+        raise VoiceswitchError("The turns experiment needs prompts with follow_ups. See docs/conversations.md.")
+    if "interview" in study.experiments:
+        check_prompts(study.prompts)
     if "models" in study.experiments and len(study.pairs) < 2:
         raise VoiceswitchError("The models experiment needs several models. List them under `pairs` in a study file.")
     if study.layer == "auto" and len(focus_of(study.prompts)) < 2:
@@ -284,10 +280,13 @@ def _check_served(study: Study) -> None:
         served = [name for name in (pair.model, pair.base) if name and is_served(name)]
         if pair.model_url and not served:
             raise VoiceswitchError(f"{pair.model} has a model_url but is not served. Name it openai:MODEL.")
+        if served and pair.base == pair.model:
+            raise VoiceswitchError(f"{pair.model} is given as its own base. Name the model that it was tuned from.")
         for name in served:
+            api_named(name, url_of(study, pair), role="model")  # refuses an address that must not be stored
             if not name.partition(":")[2].strip():
                 raise VoiceswitchError(f"'{name}' names no model. Put its name after the colon.")
-            if urls.setdefault(name, study.url_of(pair)) != study.url_of(pair):
+            if urls.setdefault(name, url_of(study, pair)) != url_of(study, pair):
                 raise VoiceswitchError(f"{name} stands for models at two addresses. Serve each under its own name.")
     if study.model_url and not urls:
         raise VoiceswitchError("--model-url is the address of a served model. Name that as openai:MODEL.")

@@ -33,7 +33,10 @@ class Sampler:
     """What sampling takes, and judging alone does without."""
 
     models: "Models"
-    backend: "Backend"
+    backend: "Backend"  # of all models but the served ones
+
+    def backend_of(self, name: str) -> "Backend":
+        return self.models.served[name].backend if name in self.models.served else self.backend
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,9 @@ class Steps:
         worked = False
         # The base model first, so that the instruct model stays loaded for the rounds to come.
         for name in filter(None, (pair.base, pair.model)):
-            served = self.sampler.models.served.get(name)
-            model = served or self.sampler.models.by_name[name]
+            model = self.sampler.models.served.get(name) or self.sampler.models.by_name[name]
             if own := [job for job in jobs if job.model == model.info]:
-                backend = served.backend if served else self.sampler.backend
+                backend = self.sampler.backend_of(name)
                 backend.load(model.source, model.info)
                 if readings := [job for job in own if isinstance(job, Reading)]:
                     self._read(backend, model, readings)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.prompt import SELF_REFERENCE, Message, Prompt
+from voiceswitch.core.prompt import SELF_REFERENCE, Message, Prompt, default_id
 from voiceswitch.tables.cells import as_text, is_blank, native
 from voiceswitch.tables.columns import MESSAGES, PROMPT, Names, find_column, is_called, plain
 from voiceswitch.tables.follow_up_columns import split_follow_ups
@@ -146,7 +146,7 @@ def _checked(entries: Iterable[_Entry], where: str) -> list[Prompt]:
         except VoiceswitchError as error:
             problem = str(error).removeprefix(f"{where}: ")
             raise VoiceswitchError(f"{place}: {problem}") from error
-        if prompt.id in place_of_id and prompt.id == digest(prompt.messages)[:10]:  # they may part at a follow-up
+        if prompt.id in place_of_id and prompt.id == default_id(prompt.messages):  # they may part at a follow-up
             prompt = _told_apart(prompt, prompts)
         if prompt.id in place_of_id:
             first = place_of_id[prompt.id].removeprefix(f"{where}, ")

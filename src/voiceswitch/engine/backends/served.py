@@ -80,11 +80,11 @@ def _result(reply: Reply, stop_texts: Sequence[str]) -> Response | Unanswered:
         return Unanswered("filtered by the provider", is_filtered=True)
     if reply.failure not in (None, CUT_OFF):
         return Unanswered(str(reply.failure))
-    whole = text = without_thinking(reply.text)
+    whole = text = without_thinking(reply.text.encode(errors="replace").decode())  # JSON can hold half an emoji
     for stop in stop_texts:  # not every server heeds them
         text = text.partition(stop)[0]
     is_cut_off = reply.failure == CUT_OFF and text == whole
-    if is_cut_off and not text.strip():
+    if is_cut_off and not text.strip() and not reply.text.isspace():
         return Unanswered("cut off before its answer began: raise --max-tokens, or turn the model's thinking off")
     return Response(text, [_UNKNOWN_TOKEN] * reply.tokens, "length" if is_cut_off else "stop")
 
