@@ -25,6 +25,8 @@ class Prompt:
     messages: tuple[Message, ...]
     kind: str = SELF_REFERENCE
     base_text: str | None = None  # a second wording, for base models
+    follow_ups: tuple[str, ...] = ()  # the user's later messages, each sent after the model's reply to the one before
+    branch: str | None = None  # what the report calls these follow-ups, beside others after the same opening
 
     @classmethod
     def of(
@@ -41,7 +43,7 @@ class Prompt:
                 f"A conversation ends with a '{messages[-1].role}' message. End it with the user's turn: "
                 "the model's next reply is what gets sampled."
             )
-        return cls(id or digest(messages)[:10], messages, kind, base_text)
+        return cls(id or default_id(messages), messages, kind, base_text)
 
     @property
     def text(self) -> str:
@@ -55,6 +57,19 @@ class Prompt:
 
 
 PromptLike = str | Sequence[Mapping[str, str]] | Prompt
+
+
+def default_id(messages: Sequence[Message]) -> str:
+    return digest(messages)[:10]
+
+
+def with_system(messages: Sequence[Message], system: str | None) -> list[Message]:
+    """The system prompt goes before a conversation's own system message, not in its place."""
+    if system is None:
+        return list(messages)
+    if messages[0].role == "system":
+        return [Message("system", f"{system}\n\n{messages[0].content}"), *messages[1:]]
+    return [Message("system", system), *messages]
 
 
 def _messages(content: object) -> tuple[Message, ...]:

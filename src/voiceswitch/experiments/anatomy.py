@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Finding, Number, Panel, Table
-from voiceswitch.core.formats import TEMPLATE, Condition, Format
-from voiceswitch.method.arms import BASE, NO_TEMPLATE, Need
+from voiceswitch.core.formats import BUILT_IN_FORMATS, TEMPLATE, Condition
+from voiceswitch.method.arms import BASE, Need
 from voiceswitch.method.effects import (
     EFFECT_COLUMNS,
     RATE_COLUMNS,
@@ -44,12 +44,7 @@ class Rungs(NamedTuple):
 LADDER = [
     BASE,
     Condition("base_template", "base", TEMPLATE),
-    NO_TEMPLATE,
-    Condition("plain_newline", "instruct", Format(text="{prompt}\n")),
-    Condition("dialogue", "instruct", Format(text="{dialogue}\nAssistant:", stop=("User:",))),
-    Condition("system_as_text", "instruct", Format(text="{default_system}\n\n{prompt}")),
-    Condition("no_system", "instruct", Format(drop_system=True)),
-    Condition("neutral_system", "instruct", Format(system="Reply to the message.")),
+    *(Condition(name, "instruct", format) for name, format in BUILT_IN_FORMATS.items() if name != "template"),
 ]
 # These add up to the whole way from the base model to the template.
 _MAIN_PARTS = {
@@ -93,6 +88,11 @@ def findings(pairs: Sequence[Results]) -> Finding:
     part_rows: CellsByPair = {}
     panels = []
     further = further_rates(pairs[0], [pair.rows(pair.arm(pair.template)) for pair in pairs])
+    if _has_transcripts(pairs[0]):
+        finding.warnings.append(
+            "With follow-ups, plain, plain_newline and dialogue are one transcript. The role markers' effect is then "
+            "that of the template's tokens over roles in ordinary text."
+        )
     for pair in pairs:
         rows, refusals = _rows_and_refusals(pair)
         parts = _parts(pair, rows)
@@ -128,6 +128,10 @@ def _rows_and_refusals(results: Results) -> tuple[RowsByCondition, dict[str, str
     return rows, refusals
 
 
+def _has_transcripts(results: Results) -> bool:
+    return any(prompt.follow_ups for prompt in results.focus)
+
+
 def _own_parts(results: Results) -> dict[str, Rungs]:
     return {f"your format {name}": Rungs(name, "template") for name in results.settings.formats}
 
@@ -135,6 +139,8 @@ def _own_parts(results: Results) -> dict[str, Rungs]:
 def _parts(results: Results, rows: RowsByCondition) -> dict[str, Rungs]:
     """The parts whose two rungs are both there."""
     every = _MAIN_PARTS | _OTHER_PARTS | _own_parts(results)
+    if _has_transcripts(results):
+        del every["a closing line break"], every["roles in ordinary text"]
     return {name: part for name, part in every.items() if part.having in rows and part.lacking in rows}
 
 
