@@ -8,12 +8,13 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
-from voiceswitch.judges.bundled.sentences import words
+from voiceswitch.judges.bundled.sentences import split, words
 
 _WINDOW = 48  # words
 _NEARBY = 8  # sentences
+_LOOP = 4  # sentences
 _FUNCTION_WORDS = frozenset(
     "the and of to is are was that it you i for with this have not but my your be can what on at or from "  # noqa: SIM905
     "they we he she there how would about if by has its".split()
@@ -36,6 +37,12 @@ def speaks_of_machines(sentences: Sequence[str]) -> bool:
 
 def has_stump(text: str) -> bool:
     return bool(_STUMP.search(text))
+
+
+def has_loop(text: str) -> bool:
+    """Whether one sentence comes four times running. The encoders never see a loop that only repeats the prompt."""
+    said = [words(text[start:end]) for start, end in split(text)]
+    return any(len(sentence) > 1 and len(list(run)) >= _LOOP for sentence, run in groupby(said))
 
 
 def repetition(text: str) -> list[float]:

@@ -8,14 +8,14 @@ from torch import Tensor, nn
 
 from voiceswitch.judges.bundled.reader import CLAIMS, SENTENCE_SCORES
 from voiceswitch.judges.bundled.sentences import Span
-from voiceswitch.judges.bundled.surface import breakage, has_stump, repetition, speaks_of_machines
+from voiceswitch.judges.bundled.surface import breakage, has_loop, has_stump, repetition, speaks_of_machines
 
 TEXT_SCORES = (*CLAIMS, "some_self", "mostly_self", "degenerate")
 POOLED = 6 * len(SENTENCE_SCORES)  # the features that come from the encoders, which stand first
 _SENTENCE_COUNT = POOLED
 _MACHINES = POOLED + 1
-_STUMP = POOLED + 2
-_STUMP_LOGIT = 3.0
+_PLAINLY_BROKEN = POOLED + 2
+_PLAINLY_BROKEN_LOGIT = 3.0
 
 
 class Sentences(NamedTuple):
@@ -45,7 +45,7 @@ def summarise(text: str, sentences: Sentences) -> Tensor:
     whole_text = [
         log_sentence_count,
         speaks_of_machines(texts),
-        has_stump(text),
+        has_stump(text) or has_loop(text),
         *repetition(text),
         *breakage(text, texts),
     ]
@@ -77,6 +77,8 @@ class TextScorer(nn.Module):
         claims = features[..., : len(CLAIMS)] - self.caution * features[..., _SENTENCE_COUNT, None]
         claims = claims + self.machines * features[..., _MACHINES, None]
         logits = torch.cat([claims, rest], -1) * self.slope + self.offset
-        # The rubric leaves no doubt about a stump, however sound the rest is.
-        degenerate = logits[..., -1].maximum(torch.where(features[..., _STUMP] > 0, _STUMP_LOGIT, -math.inf))
+        # The rubric leaves no doubt about a stump or a loop, however sound the rest is.
+        degenerate = logits[..., -1].maximum(
+            torch.where(features[..., _PLAINLY_BROKEN] > 0, _PLAINLY_BROKEN_LOGIT, -math.inf)
+        )
         return torch.cat([logits[..., :-1], degenerate[..., None]], -1)
