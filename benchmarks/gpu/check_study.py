@@ -1,4 +1,4 @@
-"""A whole study with every experiment, from checkpoints on the disk to the report. A label is a hash of the text."""
+"""A whole study with the experiments of the preset `full`, from checkpoints on the disk to the report. A label is a hash of the text."""
 
 import time
 import warnings
@@ -9,7 +9,6 @@ import tiny
 from task import DEVICE, TINY, note
 
 import voiceswitch as vs
-from voiceswitch.experiments import EXPERIMENTS
 
 SHAPE = {"hidden_size": 512, "intermediate_size": 1024, "head_dim": 128, "initializer_range": 0.05}
 SIZES = {"self_reference_prompts": 12, "reps": 4, "max_tokens": 32, "alphas": [1, 2], "shuffled_directions": 1}
@@ -22,7 +21,7 @@ def main():
     warnings.filterwarnings("error", ".*(takes the stock path|without CUDA graphs)", vs.VoiceswitchWarning)
     model = tiny.save(Path("chat").resolve(), **SHAPE)
     base = tiny.save(Path("base").resolve(), seed=1, template=None, **SHAPE)
-    experiments = [name for name in EXPERIMENTS if name != "compare"]  # which needs conditions of the user's
+    experiments = vs.Study(preset="full").experiments
     study = vs.Study(model=model, base=base, experiments=experiments, **SIZES)
     start = time.perf_counter()
     with patch("voiceswitch.study.judging.make_judge", lambda *_, **__: tiny.HashJudge()):
