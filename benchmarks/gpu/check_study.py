@@ -1,4 +1,4 @@
-"""A whole study with the experiments of the preset `full`, from checkpoints on the disk to the report. A label is a hash of the text."""
+"""A study with all the experiments of `full`, from checkpoints to the report. A label is a hash of the text."""
 
 import time
 import warnings
