@@ -74,6 +74,8 @@ def install(extra: str) -> None:
         sys.exit("Python cannot make an environment. On Debian and Ubuntu, install python3-venv.")
     project = f"{ROOT}[{extra}]" if extra else str(ROOT)
     call("python", "-m", "pip", "install", "--quiet", *torch_to_install(), *pins, "--editable", project)
+    if ON_LOWEST:  # tests only read its chat templates, and pip falls back to a version with none beside an old pyarrow
+        call("python", "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade", "trl")
     stamp.touch()
 
 
