@@ -166,6 +166,15 @@ def test_a_reply_is_shown_in_its_whole_conversation_and_beside_its_match_at_each
     expect(page.locator("#count")).to_have_text("2 of 5 responses, in 2 conversations")
 
 
+def test_a_long_table_is_folded_until_it_is_asked_for(visit, tmp_path):
+    table = Table(name="long", title="Long", columns=["Number"], rows=[[number] for number in range(61)])
+    findings = {"turns": Finding(title="Turns", tables=[table])}
+    page = visit(write_report(tmp_path, Provenance(title="Talks", methods=""), findings, frame([row("a", "One.")])))
+    expect(page.locator("#finding-turns table")).to_be_hidden()
+    page.click("text=Show its 61 rows")
+    expect(page.locator("#finding-turns table")).to_be_visible()
+
+
 def test_markup_stays_text(page):
     assert MARKUP + LONG in shown(page)
     assert page.locator("#finding-switch > p").text_content() == MARKUP

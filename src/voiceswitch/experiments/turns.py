@@ -195,10 +195,16 @@ def _rate_tables(groups: dict[str, list[_Group]], voices: list[str], labels: lis
             for point, rows in group.rows.items():
                 rates = [rate(rows, voice) for voice in voices]
                 brief[pair].append([group.condition, point.turn, point.branch, *rates, losses(rows).empty])
+    brief_note = f"{_ENDED_NOTE} {rates_note([])}"
     all_columns = ["Condition", "Arm", "Kind", "Turn", "Branch", "Label", *RATE_COLUMNS, "Ended"]
     return [
         *table(
-            "turns", _RATES_TITLE, ["Condition", "Turn", "Branch", *voices, "Empty"], brief, note=note, headline=True
+            "turns",
+            _RATES_TITLE,
+            ["Condition", "Turn", "Branch", *voices, "Empty"],
+            brief,
+            note=brief_note,
+            headline=True,
         ),
         *table("turns_in_full", f"{_RATES_TITLE}, in full", all_columns, in_full, note=note),
     ]
