@@ -1,7 +1,7 @@
 """An encoder that scores the sentences in a window, and stops reading as soon as it is sure."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from voiceswitch.judges.bundled.batching import Batch, fixed_batches, run_side_by_side
-from voiceswitch.judges.bundled.layers import read_layers
+from voiceswitch.judges.bundled.layers import Positions, project_positions, read_layers
 from voiceswitch.judges.bundled.windows import Window
 from voiceswitch.models.hardware import is_accelerator
 
@@ -43,7 +43,7 @@ class Reader(nn.Module):
         hidden = torch.stack([self._embed(window, tokens) for window in windows])
         logits = []
         for stage in range(len(self.depths)):
-            hidden = self._read(stage, hidden, [len(window.ids) for window in windows])
+            hidden = self._read(self._positions(stage, tokens), hidden, [len(window.ids) for window in windows])
             logits.append(torch.cat(list(map(partial(self._head, stage), windows, hidden))))
         return torch.stack(logits)
 
@@ -58,13 +58,15 @@ class Reader(nn.Module):
     def _score_in_stages(self, windows: Sequence[Window]) -> dict[Window, Tensor]:
         logits: dict[Window, Tensor] = {}
         states: dict[Window, Tensor] = {}  # of the windows that go on to the next stage
+        positions = lru_cache(maxsize=2)(self._positions)  # batches come in order of length
 
         def read(stage: int, batch: Batch) -> None:
             before = [states.pop(window) if stage else self._embed(window, batch.tokens) for window in batch.windows]
             filler = batch.rows - len(before)
             hidden = pad(torch.stack(before), (0, 0, 0, 0, 0, filler)).to(self._device)
             lengths = [len(window.ids) for window in batch.windows] + [batch.tokens] * filler
-            for window, state in zip(batch.windows, self._read(stage, hidden, lengths).cpu(), strict=False):
+            after = self._read(positions(stage, batch.tokens), hidden, lengths).cpu()
+            for window, state in zip(batch.windows, after, strict=False):
                 logits[window] = self._head(stage, window, state)
                 if not is_sure(logits[window]):
                     states[window] = state.clone()  # a view would keep its whole batch alive
@@ -78,10 +80,13 @@ class Reader(nn.Module):
         ids = pad(torch.tensor([window.ids]), (0, tokens - len(window.ids)))
         return self.encoder.embeddings(input_ids=ids)[0]
 
-    def _read(self, stage: int, hidden: Tensor, lengths: list[int]) -> Tensor:
-        is_padding = torch.arange(hidden.shape[1]) >= torch.tensor(lengths)[:, None]
+    def _positions(self, stage: int, tokens: int) -> dict[int, Positions]:
         layers = range(self.depths[stage - 1] if stage else 0, self.depths[stage])
-        return read_layers(self.encoder.encoder, layers, hidden, is_padding.to(hidden.device))
+        return project_positions(self.encoder.encoder, layers, tokens)
+
+    def _read(self, positions: dict[int, Positions], hidden: Tensor, lengths: list[int]) -> Tensor:
+        is_padding = torch.arange(hidden.shape[1]) >= torch.tensor(lengths)[:, None]
+        return read_layers(self.encoder.encoder, positions, hidden, is_padding.to(hidden.device))
 
     def _head(self, stage: int, window: Window, state: Tensor) -> Tensor:
         starts, ends = torch.tensor(window.sentences).T[..., None]
