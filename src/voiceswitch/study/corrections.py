@@ -40,7 +40,7 @@ def warn_of_corrections(store: Store, pair: str, commit: str, tokens: Tokens, pr
 def _holds_thinking(store: Store, pair: str, tokens: Tokens, prompt: Prompt, ids: tuple[int, ...]) -> bool:
     keys = []
     for trial in store.plans.trials(pair):
-        if trial.key and trial.arm.condition == "template" and trial.prompt.id == prompt.id:
+        if trial.key and trial.turn == 1 and trial.arm.condition == "template" and trial.prompt.id == prompt.id:
             keys.append(trial.key)
     responses = store.responses(keys[:_RESPONSES_CHECKED]).values()
     return any(len(tokens.answer(ids, response.token_ids)) < len(response.text) for response in responses)

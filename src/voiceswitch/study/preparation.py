@@ -13,6 +13,7 @@ from voiceswitch.core.formats import PLAIN, Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.steer import Steer, checked_steer
+from voiceswitch.judges.llm import Confirm
 from voiceswitch.models.downloading import download_whole
 from voiceswitch.models.hardware import choose_device, choose_dtype
 from voiceswitch.models.hub import Source, resolve
@@ -22,7 +23,7 @@ from voiceswitch.providers import is_served
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.corrections import warn_of_corrections
 from voiceswitch.study.given import find_direction
-from voiceswitch.study.served_models import Confirm, prepare_served
+from voiceswitch.study.served_models import prepare_served
 from voiceswitch.study.settings import PairSettings, Study, model_names
 
 

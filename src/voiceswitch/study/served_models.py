@@ -1,6 +1,6 @@
 """A study's served models: what is known of them, how they are prompted, and the user's consent to pay."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +10,7 @@ from voiceswitch.core.model_info import SERVED, ModelInfo
 from voiceswitch.core.prompt import Prompt, with_system
 from voiceswitch.core.stage import on_silence
 from voiceswitch.engine.backends.served import ServedBackend
+from voiceswitch.judges.llm import Confirm
 from voiceswitch.models.hub import Source
 from voiceswitch.providers import API, api_named
 from voiceswitch.providers.exchange import THINKING_TOKENS, Request
@@ -17,7 +18,6 @@ from voiceswitch.store.run_store import Store
 from voiceswitch.study.rehearsal import rehearsed_needs, rehearsed_trials
 from voiceswitch.study.settings import PairSettings, Study, resolved, url_of
 
-Confirm = Callable[[str], bool]
 _CHARACTERS_A_TOKEN = 4
 
 
