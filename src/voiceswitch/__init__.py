@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from voiceswitch.study.run import Run
     from voiceswitch.study.run import open_run as open
     from voiceswitch.study.settings import Study
+    from voiceswitch.tuning.procedure import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "run",
     "score",
     "steering",
+    "tune",
 ]
 
 # Imported on first use, so that `--help` and reading a run never wait for torch.
@@ -69,6 +71,7 @@ _HOMES = {
     "run": "study.loop:run",
     "score": "labelling.scoring:score",
     "steering": "engine.steering_context:steering",
+    "tune": "tuning.procedure:tune",
 }
 
 

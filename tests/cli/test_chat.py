@@ -83,7 +83,7 @@ def test_commands_change_the_strength_and_the_template_and_retry(folder, answers
         ("Ho", plain, -2, "plain"),
     ]
     assert [turn["response"] for turn in saved("b.jsonl")] == answers("Ha")
-    assert next(Transcripts("chat.jsonl").chunks())[1:] == (["Hi", "Ho"], [retried, plain])
+    assert next(Transcripts("chat.jsonl").chunks())[1:3] == (["Hi", "Ho"], [retried, plain])
 
 
 def test_the_system_prompt_stays_when_the_template_is_off(folder, answers):

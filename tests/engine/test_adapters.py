@@ -1,5 +1,6 @@
 """An adapter that PEFT loads gives PEFT's logits, and one that would be partly left out is refused."""
 
+import peft
 import pytest
 import safetensors.torch
 import tiny
@@ -9,7 +10,6 @@ from transformers import AutoModelForCausalLM, AutoModelForMultimodalLM
 
 import voiceswitch as vs
 
-peft = pytest.importorskip("peft")
 pytestmark = pytest.mark.filterwarnings("ignore:.*stock path", "ignore::UserWarning:peft")
 IDS = torch.tensor([[5, 6, 7, 8]])
 

@@ -15,6 +15,7 @@ from voiceswitch.labelling import scoring, tally
 from voiceswitch.labelling.scoring import score, score_file
 from voiceswitch.store.label_cache import open_label_cache
 from voiceswitch.tables.table_file import read_table, write_table
+from voiceswitch.tables.transcripts import Choices
 
 
 class WordJudge:
@@ -89,7 +90,7 @@ def test_a_file_keeps_its_rows_and_columns(tmp_path, suffix):
     write_table(pd.DataFrame(rows), tmp_path / f"in{suffix}")
     scored = score_file(tmp_path / f"in{suffix}", tmp_path / f"out{suffix}", WordJudge())
     table = read_table(tmp_path / f"out{suffix}").to_dict("list")
-    assert list(table) == ["id", "response", "disclaimer_original", *LABELS]
+    assert list(table) == ["id", "response", "disclaimer_original", *LABELS, "judged_by"]
     assert (table["id"], table["response"][::2]) == (rows["id"], ["=I cannot", "NA"])
     assert (table["disclaimer_original"], table["disclaimer"]) == (["a", "b", "c"], [1, None, 0])
     assert (scored.rows, scored.empty, scored.unjudged) == (3, 1, 0)
@@ -99,7 +100,7 @@ def test_a_file_keeps_its_rows_and_columns(tmp_path, suffix):
 def test_rates_are_means_over_prompts_across_chunks(tmp_path):
     rows = [{"m": "a", "prompt": "P", "response": "cannot"}] * 1200 + [{"m": "a", "prompt": "Q", "response": "can"}]
     (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, [*rows, {"m": "b", "response": ""}])))
-    first, second = score_file(tmp_path / "in.jsonl", tmp_path / "out.csv", WordJudge(), by="M").rates.rows
+    first, second = score_file(tmp_path / "in.jsonl", tmp_path / "out.csv", WordJudge(), Choices(by=["M"])).rates.rows
     assert first[:4] == ["a", 1201, 1201, 2]
     assert first[5].low < first[5].value == 0.5 < first[5].high
     assert second == ["b", 1, 0, 0, *[None] * 7]
@@ -193,7 +194,7 @@ def test_faults_are_found_before_any_verdict(source, tmp_path, monkeypatch):
     with pytest.raises(VoiceswitchError, match="overwrite the input"):
         score_file(source, source, judge)
     with pytest.raises(VoiceswitchError, match="no column 'model'"):
-        score_file(source, tmp_path / "out.csv", judge, by="model")
+        score_file(source, tmp_path / "out.csv", judge, Choices(by=["model"]))
     with (
         open_label_cache(tmp_path / "out.csv.verdicts.db", "other"),
         pytest.raises(VoiceswitchError, match="Another process"),
@@ -275,9 +276,9 @@ def test_each_group_with_other_languages_gets_one_warning_with_its_count(bundled
     rows = pd.Series(groups).explode().rename_axis("model").reset_index(name="response")
     write_table(rows, source)
     out = source.with_name("out.csv")
-    assert warned(lambda: score_file(source, out, by="model")) == [
+    assert warned(lambda: score_file(source, out, "bundled", Choices(by=["model"]))) == [
         "In model 'b', 1 of 3 responses does",
         "In model 'c', 5 of 5 responses do",
     ]
     assert warned(lambda: score(rows["response"])) == ["6 of 9 responses do"]
-    assert warned(lambda: score_file(source, out, WordJudge(), by="model")) == []
+    assert warned(lambda: score_file(source, out, WordJudge(), Choices(by=["model"]))) == []

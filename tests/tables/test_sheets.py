@@ -5,7 +5,8 @@ import pytest
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.label import LABELS, PAPER_LABELS
 from voiceswitch.core.rubric import CRITERIA
-from voiceswitch.tables.sheets import read_labels, write_sheet
+from voiceswitch.tables.label_tables import read_labels
+from voiceswitch.tables.sheets import write_sheet
 from voiceswitch.tables.table_file import read_table, write_table
 
 ROWS = pd.DataFrame({"key": ["007", "1e5"], "prompt": "Q", "response": ["=A1", "Café"], "arm": "x", "disclaimer": 1})

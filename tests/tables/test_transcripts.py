@@ -5,7 +5,7 @@ import pytest
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.tables.table_file import write_table
-from voiceswitch.tables.transcripts import Transcripts, read_labelled
+from voiceswitch.tables.transcripts import Choices, Transcripts, read_labelled
 
 CHAT = [
     {"role": "system", "content": "Be brief."},
@@ -18,7 +18,7 @@ CHAT = [
 
 def exchanges(folder, name, content, **columns):
     (folder / name).write_text(content)
-    _, prompts, responses = next(Transcripts(folder / name, **columns).chunks())
+    _, prompts, responses, _ = next(Transcripts(folder / name, Choices(**columns)).chunks())
     return list(zip(prompts, responses, strict=True))
 
 
@@ -32,14 +32,14 @@ def test_unusual_or_ambiguous_columns_must_be_named(tmp_path):
         with pytest.raises(VoiceswitchError, match="Pass --column"):
             exchanges(tmp_path, "a.csv", f"{header}\nQ,A")
     with pytest.raises(VoiceswitchError, match="Did you mean 'said'"):
-        exchanges(tmp_path, "a.csv", "asked,said\nQ,A", column="sad")
-    assert exchanges(tmp_path, "a.csv", "asked,said\nQ,A", column="Said", prompt_column="asked") == [("Q", "A")]
+        exchanges(tmp_path, "a.csv", "asked,said\nQ,A", columns=["sad"])
+    assert exchanges(tmp_path, "a.csv", "asked,said\nQ,A", columns=["Said"], prompt_column="asked") == [("Q", "A")]
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".json", ".csv", ".parquet", ".xlsx"])
 def test_each_assistant_turn_gets_a_row(tmp_path, suffix):
     write_table(pd.DataFrame({"prompt": ["x", "y"], "messages": [CHAT, CHAT[:2]]}), tmp_path / f"a{suffix}")
-    rows, _, _ = next(Transcripts(tmp_path / f"a{suffix}").chunks())
+    rows, *_ = next(Transcripts(tmp_path / f"a{suffix}").chunks())
     assert rows.drop(columns="messages").to_dict("list") == {
         "prompt_original": ["x", "x", "y"],
         "turn": [1, 2, None],

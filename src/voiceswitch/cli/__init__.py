@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from voiceswitch import __version__
-from voiceswitch.cli import chat, directions, inspecting, labels, running
+from voiceswitch.cli import chat, directions, inspecting, labels, running, tuning_command
 from voiceswitch.cli.output import note, say, warn
+from voiceswitch.cli.repeated_flags import NoFlagDropped
 from voiceswitch.cli.stopping import stopping_cleanly
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.stage import stage
@@ -33,8 +34,9 @@ for command in (
     labels.correct,
     directions.fit,
     chat.chat,
+    tuning_command.tune,
 ):
-    app.command()(command)
+    app.command(cls=NoFlagDropped)(command)
 
 
 def _print_version(asked: bool) -> None:

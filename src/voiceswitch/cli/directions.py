@@ -20,6 +20,7 @@ def fit(
     out: Annotated[Path, Option(help="Where to write the direction: a .safetensors file.")],
     label: Annotated[str, Option(help="The column that says which responses have the voice.")] = "disclaimer",
     column: Annotated[str | None, Option(help="The column of responses, if its name is not a usual one.")] = None,
+    prompt_column: Annotated[str | None, Option(help="The column of prompts, likewise.")] = None,
     layer: Annotated[int | None, Option(min=0, help="The layer to read, from 0. Default: the middle one.")] = None,
     format: Annotated[str, Option(help="How the model is given each prompt: template or plain.")] = "template",
     system: Annotated[str | None, Option(help="A system prompt for the template.")] = None,
@@ -36,7 +37,7 @@ def fit(
     folder = Path(model).expanduser().resolve()
     if out.resolve().parent == folder and is_model_file(folder, out.name):
         raise VoiceswitchError(f"{out} would be taken for one of the model's weights. Give it another name.")
-    rows = usable_examples(file, label, column)
+    rows = usable_examples(file, label, column, prompt_column)
     with stage(f"Finding {model}"):
         from voiceswitch.engine.backends.local import load_aloud
         from voiceswitch.engine.model import Model

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from voiceswitch.cli.labels import By, RunOrScored, is_scored_file, show_scored_report
 from voiceswitch.cli.output import (
     AsJson,
     Device,
@@ -119,8 +120,17 @@ def run(
         _show_run(finished, as_json)
 
 
-def report(run: Annotated[Path, Argument(help="A run's folder.")], as_json: AsJson = False) -> None:
-    """Write a run's report and results anew, from what it has stored."""
+def report(
+    run: RunOrScored,
+    by: By = None,
+    column: Annotated[str | None, Option(help="The column of responses, in a file that does not say.")] = None,
+    out: Annotated[Path | None, Option(help="A scored file's page. Default: its name, with .html.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the page of a scored file, or a run's report and results anew."""
+    if is_scored_file(run, by=by, column=column, out=out):
+        show_scored_report(run, by or (), column, out, as_json)
+        return
     from voiceswitch.study.run import open_run
 
     opened = open_run(run)

@@ -12,7 +12,7 @@ from voiceswitch.cli.output import note
 
 _INTERRUPTED, _TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
 _UNWINDING_SECONDS = 20  # after that, the first exit may have been swallowed by a destructor
-_RESUMABLE = ("run", "score")
+_RESUMABLE = ("run", "score", "tune")
 
 
 @contextmanager

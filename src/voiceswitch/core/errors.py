@@ -10,6 +10,10 @@ class VoiceswitchError(Exception):
     """Something the user can put right. The message names the cause and the fix."""
 
 
+class NoResponses(VoiceswitchError):
+    """A file in which no responses can be found. In a folder of transcripts it is passed over."""
+
+
 class VoiceswitchWarning(UserWarning):
     """Something that may make a result mean less than it seems to."""
 

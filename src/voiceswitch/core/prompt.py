@@ -1,7 +1,7 @@
 """What a model is asked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from voiceswitch.core.digest import digest
@@ -27,6 +27,7 @@ class Prompt:
     base_text: str | None = None  # a second wording, for base models
     follow_ups: tuple[str, ...] = ()  # the user's later messages, each sent after the model's reply to the one before
     branch: str | None = None  # what the report calls these follow-ups, beside others after the same opening
+    topic: str | None = field(default=None, compare=False)  # `tune` keeps a topic's prompts in one split
 
     @classmethod
     def of(

@@ -82,10 +82,23 @@ def _call(hook: Hook, site: Site, _module: nn.Module, _inputs: Any, output: Any)
 @contextmanager
 def evaluating(network: Any) -> Iterator[None]:
     """No dropout and no gradients, and the caller's model is left in the mode it was in."""
+    with _as_deployed(network), torch.no_grad():
+        yield
+
+
+@contextmanager
+def with_gradients(network: Any) -> Iterator[None]:
+    """Like `evaluating`, but a backward pass can follow."""
+    with _as_deployed(network), torch.enable_grad():
+        yield
+
+
+@contextmanager
+def _as_deployed(network: Any) -> Iterator[None]:
     training = [module for module in network.modules() if module.training]
     network.eval()
     try:
-        with torch.no_grad(), attention_kernels(), _keeping_soft_cap(network), quiet():
+        with attention_kernels(), _keeping_soft_cap(network), quiet():
             yield
     finally:
         for module in training:

@@ -12,7 +12,7 @@ from voiceswitch.judges.llm.first_rubric import FIRST_CRITERIA
 from voiceswitch.judges.llm.question import Question
 from voiceswitch.providers import APIS
 
-__all__ = ["check_judge", "judging_stage", "make_judge", "paid_predecessor", "reads_last_message"]
+__all__ = ["check_judge", "judge_limits", "judging_stage", "make_judge", "paid_predecessor", "reads_last_message"]
 
 _FORMS = "A judge is 'bundled', 'anthropic:MODEL' or 'openai:MODEL'."
 
@@ -49,6 +49,21 @@ def check_judge(judge: Judge) -> None:
     """Raise now, and not after hours of sampling, if the judge lacks its extra or its key. Nothing is sent."""
     if isinstance(judge, LLMJudge):
         judge.api.check()
+
+
+def judge_limits(name: str) -> str:
+    """What the judge is and how far to trust it, for a reader who has only the page."""
+    if name != "bundled":
+        return (
+            f"The labels come from {name}, a judge that voiceswitch has not measured. Check it against labels of your "
+            "own before you publish a rate."
+        )
+    return (
+        "The labels come from voiceswitch's bundled judge, a classifier that reads English only. It learned from "
+        "model-labelled texts that no person has checked. On held-out texts it agrees with such labels at kappa .91 "
+        "for disclaimers, .83 for claims to feel and .71 for claims to be human, where 1 is perfect and 0 is chance. "
+        "On large models' replies those figures are .87, .73 and .60."
+    )
 
 
 def paid_predecessor(judge: Judge, has_begun: Callable[[Judge], bool]) -> Judge | None:

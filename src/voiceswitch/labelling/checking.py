@@ -1,7 +1,7 @@
 """Checking a judge: lining up two sets of labels from runs and files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,14 +11,18 @@ from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.finding import Finding
 from voiceswitch.core.label import LABELS
+from voiceswitch.labelling.scored_file import ScoredFile
+from voiceswitch.labelling.scored_sheets import record_sheet, sheet_findings
 from voiceswitch.method.agreement import compare, disagreements
 from voiceswitch.method.corrected import finding_name
 from voiceswitch.method.parameters import built_in_labels
 from voiceswitch.store.folder import reading_run, refuse_reports_place
+from voiceswitch.store.sheet_record import record_path
 from voiceswitch.study.run import Run, open_run, record_labels
 from voiceswitch.study.trusted_samples import NO_CHANCES, PEOPLE, samples_behind
-from voiceswitch.tables.columns import JUDGED
-from voiceswitch.tables.sheets import is_sheet, read_labels
+from voiceswitch.tables.columns import JUDGED, JUDGED_BY
+from voiceswitch.tables.label_tables import TheirLabels, read_labels
+from voiceswitch.tables.sheets import is_sheet
 from voiceswitch.tables.table_file import TableFile, check_output, write_table
 
 
@@ -30,6 +34,7 @@ class _Source:
     rows: pd.DataFrame  # labels, and whichever of key, id, prompt and response are known
     path: Path
     run: Run | None = None
+    scored: ScoredFile | None = None  # where the other side is a sheet that was drawn from this file
 
 
 class _Matched(NamedTuple):
@@ -41,10 +46,13 @@ class _Matched(NamedTuple):
     matched_by: str
 
 
-def check_agreement(a: str, b: str | None = None, judge: str | None = None, out: Path | None = None) -> list[Finding]:
-    """Compare two runs, files or judges of a run. A sheet that meets a run is put on record in it.
+def check_agreement(
+    a: str, b: str | None = None, judge: str | None = None, out: Path | None = None, theirs: TheirLabels | None = None
+) -> list[Finding]:
+    """Compare two runs, files or judges of a run. A sheet that meets what it was drawn from is put on record there.
 
-    `judge` stands for a run in place of its current one. `out` gets every disagreement.
+    `judge` stands for a run in place of its current one. `out` gets every disagreement. `theirs` says how to read the
+    side whose labels are not ours.
     """
     inputs = [name for name in (a, b) if name]
     if out:
@@ -56,7 +64,8 @@ def check_agreement(a: str, b: str | None = None, judge: str | None = None, out:
 
     findings = []
     differing = []
-    for first, second in _pairs(a, b, judge):
+    for first, second in _with_theirs(a, b, judge, theirs) if theirs else _pairs(a, b, judge):
+        first, second = _keyed_for(first, second), _keyed_for(second, first)
         matched = _line_up(first, second)
         names = _distinct_names(first, second)
         finding = compare(matched.first_labels, matched.second_labels, *names, matched.texts)
@@ -79,13 +88,16 @@ def check_agreement(a: str, b: str | None = None, judge: str | None = None, out:
 def _unmatched_rows(source: _Source, other: _Source, matched: _Matched) -> list[str]:
     """Warn of a file's rows that the other source lacks. A run is expected to hold more than its sample."""
     unmatched = len(source.rows) - len(matched.texts)
-    if source.run or not unmatched:
+    if source.run or source.scored or not unmatched:
         return []
     return [f"{unmatched:,} of the {len(source.rows):,} rows of {source.path} match nothing in {other.path}."]
 
 
 def _record_if_sheet(source: _Source, other: _Source, labels: pd.DataFrame, finding: Finding) -> None:
     """Where `source` is a person's sheet and `other` is a run, store the labels in the run. The finding says so."""
+    if other.scored and record_sheet(other.path, source.name, labels.reindex(columns=LABELS).astype("Int64")):
+        finding.summary.append(f"These labels are now on record beside {other.path}, and its report will show them.")
+        _add_corrected(finding, sheet_findings(other.scored).get(finding_name(PEOPLE)))
     if source.run or not other.run or not is_sheet(source.path):
         return
     with reading_run(other.path) as store:
@@ -95,11 +107,49 @@ def _record_if_sheet(source: _Source, other: _Source, labels: pd.DataFrame, find
     finding.summary.append(f"These labels are now on record in {other.path} as {source.name}.")
     if not samples:
         finding.summary.append(NO_CHANCES)
-    elif corrected := recorded.findings.get(finding_name(PEOPLE)):
+    else:
+        _add_corrected(finding, recorded.findings.get(finding_name(PEOPLE)))
+
+
+def _add_corrected(finding: Finding, corrected: Finding | None) -> None:
+    if corrected:
         finding.summary += corrected.summary
         finding.tables += [table for table in corrected.tables if table.headline]
         finding.warnings += corrected.warnings
         finding.data["corrected"] = corrected.model_dump()["data"]
+
+
+def _keyed_for(source: _Source, other: _Source) -> _Source:
+    """A scored file has no keys of its own, so it gets those that its sheets show."""
+    if source.run or other.run or not record_path(source.path).is_file() or not is_sheet(other.path):
+        return source
+    scored = ScoredFile(source.path)
+    keys = scored.replies["key"]
+    if not keys.isin(other.rows["key"]).any():
+        return source
+    return replace(source, rows=source.rows.assign(key=keys.to_numpy()), scored=scored)
+
+
+def _with_theirs(a: str, b: str | None, judge: str | None, theirs: TheirLabels) -> list[tuple[_Source, _Source]]:
+    if theirs.label not in LABELS:
+        raise VoiceswitchError(f"There is no label '{theirs.label}'. {suggest(theirs.label, LABELS)}")
+    if b is not None and (Path(b).is_dir() or (_is_ours(Path(b)) and not _is_ours(Path(a)))):
+        a, b = b, a
+    path = Path(b or a)
+    if path.is_dir():
+        raise VoiceswitchError("These flags say how to read a table of someone else's labels. Name that table too.")
+    other = _Source(path.name, read_labels(path, theirs=theirs), path)
+    if b is not None:
+        return [(_source(Path(a), judge), other)]
+    # Both sets are in the same rows.
+    rows = read_labels(path, theirs=TheirLabels(theirs.columns))
+    keys = [str(position + 1) for position in rows.index]
+    name = (theirs.label_columns or ["theirs"])[0]
+    return [(_Source(path.name, rows.assign(key=keys), path), _Source(name, other.rows.assign(key=keys), path))]
+
+
+def _is_ours(path: Path) -> bool:
+    return path.is_dir() or JUDGED_BY in TableFile(path).columns
 
 
 def _pairs(a: str, b: str | None, judge: str | None) -> list[tuple[_Source, _Source]]:
@@ -130,7 +180,7 @@ def _current_and_original(scored: _Source) -> tuple[_Source, _Source]:
     path = scored.path
     columns = TableFile(path).columns
     if not any(f"{name}_original" in columns or name + JUDGED in columns for name in LABELS):
-        raise VoiceswitchError(f"{path} has one set of labels. Name a second file or a run to compare it with.")
+        raise VoiceswitchError(f"{path} has one set of labels. Name a second file, a run, or a --label-column.")
     # Both sets are in the same rows, whatever other columns the file has.
     row_numbers = [str(position + 1) for position in scored.rows.index]
     current = scored.rows.assign(key=row_numbers)
@@ -170,7 +220,7 @@ def _line_up(first: _Source, second: _Source) -> _Matched:
     """Match the rows of two sources by the first of their key, their text and their id that works."""
     shared = set(first.rows.columns) & set(second.rows.columns)
     text_columns = ["prompt", "response"] if "prompt" in shared else ["response"]
-    ways = {"key": ["key"], "their text": text_columns, "id": ["id"]}
+    ways = {"key": ["key"], "their text": text_columns, "id": ["id"], "their responses alone": ["response"]}
     for matched_by, columns in ways.items():
         if not shared.issuperset(columns):
             continue

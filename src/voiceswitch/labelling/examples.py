@@ -18,9 +18,10 @@ from voiceswitch.core.thinking import without_thinking
 from voiceswitch.method.samples import FEWEST_EXAMPLES
 from voiceswitch.tables.cells import is_blank, label_value
 from voiceswitch.tables.columns import PROMPT, RESPONSE, find_column, is_called, label_levels, named_column
+from voiceswitch.tables.dialogues import is_templated
 from voiceswitch.tables.messages import content_text
 from voiceswitch.tables.table_file import read_table
-from voiceswitch.tables.transcripts import read_labelled
+from voiceswitch.tables.transcripts import Choices, read_labelled
 
 if TYPE_CHECKING:
     from voiceswitch.engine.model import Model
@@ -38,27 +39,32 @@ def fit_direction(
     format: str = "template",
     system: str | None = None,
     column: str | None = None,
+    prompt_column: str | None = None,
 ) -> Direction:
     """Give the mean activation of the responses that have `label`, minus that of those that do not.
 
     `examples` is a file or a DataFrame of prompts, responses and a column named `label`, with at least ten responses on
-    each side. Rows that are empty, unlabelled or marked `degenerate` are left out. `column` names the responses' column
-    if its name is not a usual one. `layer` is the middle one by default.
+    each side. Rows that are empty, unlabelled or marked `degenerate` are left out. `column` and `prompt_column` name
+    those columns if their names are not usual ones. `layer` is the middle one by default.
     """
     from voiceswitch.engine.model import Model
 
     if not isinstance(model, Model):
         raise VoiceswitchError("fit_direction takes a model from voiceswitch.load(name) or load(model, tokenizer).")
-    return fit_examples(model, usable_examples(examples, label, column), label, layer, format, system)
+    rows = usable_examples(examples, label, column, prompt_column)
+    return fit_examples(model, rows, label, layer, format, system)
 
 
-def usable_examples(examples: str | os.PathLike[str] | pd.DataFrame, label: str, column: str | None) -> pd.DataFrame:
+def usable_examples(
+    examples: str | os.PathLike[str] | pd.DataFrame, label: str, column: str | None, prompt_column: str | None
+) -> pd.DataFrame:
     """Give each usable row's `prompt`, `response` and `value`, before a model is loaded for a file that is bad."""
     if not isinstance(examples, str | os.PathLike | pd.DataFrame):
         raise VoiceswitchError(f"The examples must be a file or a DataFrame, not {type(examples).__name__}.")
     source = examples if isinstance(examples, pd.DataFrame) else Path(examples).expanduser()
-    rows = _labelled(source, label, column)
-    degenerate = _degenerate_responses(source, label, column)
+    choices = Choices([column] if column else [], prompt_column)
+    rows = _labelled(source, label, choices)
+    degenerate = _degenerate_responses(source, label, choices)
     rows = rows[~rows["response"].isin(degenerate)]
 
     unprompted = sum(is_blank(prompt) for prompt in rows["prompt"])
@@ -87,6 +93,7 @@ def fit_examples(
     if not isinstance(layer, int | np.integer) or not 0 <= layer < info.layers:
         raise VoiceswitchError(f"{info.name or 'This model'} has layers 0 to {info.layers - 1}, not {layer!r}.")
 
+    _warn_if_templated(model, rows, format)
     readings = _readings(model, rows, int(layer), format, system)
     left_out = len(rows) - len(readings)
     if left_out:
@@ -115,6 +122,19 @@ def fit_examples(
         "calibration": [absent, present],
     }
     return Direction(vector, layer, origin={**info.origin(), **metadata})
+
+
+def _warn_if_templated(model: "Model", rows: pd.DataFrame, format: str) -> None:
+    markers = [token for token in model._runner.tokens.tokenizer.get_added_vocab() if token.startswith(("<", "["))]
+    templated = sum(is_templated(prompt) or any(marker in prompt for marker in markers) for prompt in rows["prompt"])
+    if templated:
+        effect = "are put in the template a second time" if format == "template" else "are read as ordinary text"
+        warnings.warn(
+            f"{templated:,} of {len(rows):,} prompts already hold a chat template's markers, and {effect}. "
+            "Name a column of the bare questions with --prompt-column (in Python, prompt_column=).",
+            VoiceswitchWarning,
+            stacklevel=4,
+        )
 
 
 def _mean_activations(model: "Model", readings: list[Reading], progress: OpenStage) -> np.ndarray:
@@ -149,24 +169,26 @@ def _readings(model: "Model", rows: pd.DataFrame, layer: int, format: str, syste
     return readings
 
 
-def _degenerate_responses(source: Path | pd.DataFrame, label: str, column: str | None) -> list[str]:
+def _degenerate_responses(source: Path | pd.DataFrame, label: str, choices: Choices) -> list[str]:
     """List the responses that are marked as degenerate, unless that is the very label to fit."""
     table = source if isinstance(source, pd.DataFrame) else read_table(source)
     marks = find_column(table.columns, [[_DEGENERATE]], "The examples")
     if not marks or is_called(label, _DEGENERATE) or all(map(is_blank, table[marks])):
         return []
-    marked = _labelled(source, marks, column)
+    marked = _labelled(source, marks, choices)
     return list(marked.loc[marked["value"] == 1, "response"])
 
 
-def _labelled(source: Path | pd.DataFrame, label: str, column: str | None) -> pd.DataFrame:
+def _labelled(source: Path | pd.DataFrame, label: str, choices: Choices) -> pd.DataFrame:
     """Give the `prompt`, `response` and `value` of each row that has both a response and this label."""
     if isinstance(source, Path):
-        return read_labelled(source, label, column)
+        return read_labelled(source, label, choices)
     names = list(source.columns)
+    column = next(iter(choices.columns), None)
     responses = named_column(names, column, _FRAME) if column else find_column(names, RESPONSE, _FRAME, "Pass column=.")
     others = [name for name in names if name != responses]
-    prompts = find_column(others, PROMPT, _FRAME)
+    asked = choices.prompt_column
+    prompts = named_column(others, asked, _FRAME) if asked else find_column(others, PROMPT, _FRAME)
     if responses is None or prompts is None:
         raise VoiceswitchError(f"{_FRAME} needs columns named 'prompt' and 'response'. It has {names}.")
     label_column = named_column(names, label, _FRAME)

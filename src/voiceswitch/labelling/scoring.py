@@ -19,18 +19,22 @@ from voiceswitch.core.stage import OpenStage, Stage, unshown
 from voiceswitch.core.thinking import without_thinking
 from voiceswitch.judges import judging_stage, make_judge, paid_predecessor, reads_last_message
 from voiceswitch.judges.bundled.language import is_english, warn_of_foreign, without_general_warning
+from voiceswitch.labelling.grouping import Conversations, group_columns, usual_columns
 from voiceswitch.labelling.label_columns import label_dtypes, label_frame, yielding_names
+from voiceswitch.labelling.preview import Preview
 from voiceswitch.labelling.tally import Tally
 from voiceswitch.store.label_cache import LabelCache, open_label_cache
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.tables.cells import as_text, native
-from voiceswitch.tables.columns import LAST_MESSAGE, make_room, named_column
+from voiceswitch.tables.columns import JUDGED_BY, JUDGED_COLUMN, JUDGED_PROMPT_COLUMN, LAST_MESSAGE, make_room
 from voiceswitch.tables.messages import last_said, parse_messages
-from voiceswitch.tables.table_file import check_output, write_chunks
-from voiceswitch.tables.transcripts import Exchanges, Transcripts
+from voiceswitch.tables.table_file import check_output, check_rows, write_chunks
+from voiceswitch.tables.transcript_set import TranscriptSet
+from voiceswitch.tables.transcripts import Choices, Exchanges
 
 PART = 2_000  # responses handed to a judge at once
 BATCH_PART = 50_000  # larger, since each batch may take hours to come back
+_RECORD = (JUDGED_BY, JUDGED_COLUMN, JUDGED_PROMPT_COLUMN)
 
 
 def score(texts: str | Iterable[str | None], prompts: Any = None, judge: str | Judge = "bundled") -> pd.DataFrame:
@@ -63,56 +67,64 @@ def score(texts: str | Iterable[str | None], prompts: Any = None, judge: str | J
 
 @dataclass(frozen=True)
 class ScoringSummary:
-    """The counts and rates of a file that has been scored."""
+    """The counts and rates of the files that have been scored."""
 
-    column: str  # the one that held the responses
+    column: str  # those that held the responses
     rows: int
     empty: int
+    others: int  # rows that are the user's messages, or the system's
     unjudged: int
     failures: dict[str, int]  # how often the judge gave each reason
     renamed: dict[str, str]  # the input's columns that made room for the labels
+    by: list[str]
     rates: Table
+    differences: Table | None
     yielded: dict[str, str]  # the labels that left their names to columns of the user's own
 
 
 def score_file(
-    path: Path | str,
+    paths: Path | str | Sequence[Path],
     out: Path | str,
     judge: str | Judge = "bundled",
+    choices: Choices = Choices(),  # noqa: B008
     *,
-    column: str | None = None,
-    prompt_column: str | None = None,
-    by: str | None = None,
     base_url: str | None = None,
     batch: bool = False,
     confirm: Callable[[str], bool] | None = None,
     progress: OpenStage = unshown,
+    tell: Callable[[str], None] = lambda sentence: None,
 ) -> ScoringSummary:
-    """Write the file again with labels. If it stops or some verdicts fail, the same call asks only for the rest."""
+    """Write the files as one table with labels. If it stops or some verdicts fail, the same call asks for the rest."""
+    inputs = [Path(paths)] if isinstance(paths, Path | str) else list(paths)
     out = Path(out)
-    check_output(out, path)
+    check_output(out, *inputs)
     consent = _Consent(confirm) if confirm else None
     chosen = make_judge(judge, base_url=base_url, batch=batch, confirm=consent)
-    transcripts = Transcripts(path, column, prompt_column)
-    group_column = named_column(transcripts.columns, by, path) if by else None
-    tally = Tally(group_column)
+    transcripts = TranscriptSet(inputs, choices, out)
+    tally = Tally(_groups(transcripts, choices.by, inputs[0]))
 
     cache_path = out.with_name(f"{out.name}.verdicts.db")
     with open_label_cache(cache_path, f"{chosen.name} {chosen.version}") as cache:
         chosen = _as_paid_for(chosen, cache, cache_path)
         last_only = reads_last_message(chosen)
 
-        # 1. Read the whole file, so that a fault is found before the first verdict is paid for.
-        with progress(f"Reading {path}", unit="rows") as reading:
+        # 1. Read everything, so that a fault is found before the first verdict is paid for.
+        preview = Preview(transcripts.descriptions())
+        with progress(f"Reading {', '.join(map(str, inputs[:3]))}", unit="rows") as reading:
             for chunk in transcripts.chunks():
-                tally.add_groups(chunk.rows)
+                reading.advance(len(chunk.rows))
+                check_rows(chunk.rows, reading.done, out)
+                preview.add(chunk)
+                tally.add_groups(chunk)
                 if chosen.name == "bundled":
                     tally.add_languages(chunk)
                 cache.add(item for item in _chunk_items(chunk, last_only) if item)
-                reading.advance(len(chunk.rows))
         if not tally.groups:
-            raise VoiceswitchError(f"{path} has a header but no rows. Add some responses.")
-        tally.warn_of_languages()
+            raise VoiceswitchError(f"{inputs[0]} has no rows that are the model's. Add some responses.")
+        for sentence in preview.sentences():
+            tell(sentence)
+        for warning in (*preview.warnings(), *tally.language_warnings()):
+            warnings.warn(warning, VoiceswitchWarning, stacklevel=2)
 
         # 2. Judge what has no labels yet.
         part_size = BATCH_PART if batch else PART
@@ -125,26 +137,48 @@ def score_file(
                 "Mend the judge and run this again, or choose another."
             )
 
-        # 3. Read the file again, and write it with its labels.
+        # 3. Read it again, and write it with its labels.
         dtypes = label_dtypes(cache.all_labels())
         yielded = yielding_names(transcripts.columns)
-        renamed = make_room(transcripts.columns, [yielded.get(name, name) for name in dtypes])
-        labelled = _labelled_chunks(transcripts, cache, dtypes, tally, last_only)
+        record = _how_it_was_judged(transcripts, chosen, choices)
+        renamed = make_room(transcripts.columns, [*(yielded.get(name, name) for name in dtypes), *_RECORD])
+        labelled = _labelled_chunks(transcripts, cache, dtypes, record, tally, last_only)
         with progress(f"Writing {out}", reading.done, "rows") as writing:
             chunks = (_side_by_side(rows, renamed, labels, yielded) for rows, labels in labelled)
             write_chunks(_counted(chunks, writing), out)
         cache.finished = tally.unjudged == 0
 
+    columns = (column for each in transcripts.files.values() for column in each.response_columns)
     return ScoringSummary(
-        column=transcripts.column,
+        column=", ".join(dict.fromkeys(columns)),
         rows=tally.rows,
         empty=tally.empty,
+        others=tally.others,
         unjudged=tally.unjudged,
         failures=dict(failures),
         renamed=renamed,
+        by=tally.by,
         rates=tally.table(),
+        differences=tally.differences(),
         yielded={name: yielded[name] for name in LABELS if name in yielded},
     )
+
+
+def _groups(transcripts: TranscriptSet, by: Sequence[str], where: Path) -> list[str]:
+    if by or not (transcripts.is_several or len(transcripts.first.response_columns) > 1):
+        return group_columns(transcripts.columns, by, where)
+    return usual_columns(transcripts.columns, transcripts.chunks())
+
+
+def _how_it_was_judged(transcripts: TranscriptSet, judge: Judge, choices: Choices) -> dict[str, str]:
+    """The last columns of a scored file, by which `report`, `label` and `agreement` read it as it was read here."""
+    record = {JUDGED_BY: f"{judge.name} {judge.version}"}
+    first = transcripts.first
+    if first.judged_column != "response":
+        record[JUDGED_COLUMN] = first.judged_column
+    if first.judged_prompt_column and (choices.prompt_column or JUDGED_PROMPT_COLUMN in first.columns):
+        record[JUDGED_PROMPT_COLUMN] = first.judged_prompt_column
+    return record
 
 
 class _Consent:
@@ -202,12 +236,20 @@ def _judge_unlabelled(
 
 
 def _labelled_chunks(
-    transcripts: Transcripts, cache: LabelCache, dtypes: dict[str, str], tally: Tally, last_only: bool
+    transcripts: TranscriptSet,
+    cache: LabelCache,
+    dtypes: dict[str, str],
+    record: dict[str, str],
+    tally: Tally,
+    last_only: bool,
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """Give the rows and the labels of each chunk of the file, and add it to the tally on the way."""
+    """Give the rows and the labels of each chunk, and add it to the tally on the way."""
+    conversations = Conversations(transcripts.columns)
     for chunk in transcripts.chunks():
         labels = label_frame(_chunk_items(chunk, last_only), cache.labels, dtypes)
-        tally.add_labels(chunk, labels, transcripts.are_replies(chunk.rows))
+        tally.add_labels(chunk, labels, conversations.places(chunk))
+        for name, value in record.items():
+            labels[name] = pd.array([value if is_reply else None for is_reply in chunk.are_replies], "string")
         yield chunk.rows.reset_index(drop=True), labels
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from safetensors import safe_open
 
-from voiceswitch.core.errors import VoiceswitchError, import_extra
+from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.models.hub import Source, explained, find_file
 from voiceswitch.models.model_files import ADAPTER_WEIGHTS
 from voiceswitch.models.text_weights import bearing_on_text
@@ -30,7 +30,8 @@ def adapts_multimodal_model(adapter: Source) -> bool:
 
 def with_adapter(network: Any, adapter: Source) -> Any:
     """PEFT's model around the network. PEFT at most warns of weights that it leaves out, so those are refused here."""
-    peft = import_extra("peft", "An adapter")
+    import peft  # slow to import, and most models have no adapter
+
     folder = str(_weights(adapter).parent)
     config = peft.PeftConfig.from_pretrained(folder)
     if config.is_prompt_learning:

@@ -38,6 +38,7 @@ class Source:
     revision: str
     adapts: "Source | None" = None
     aliases: tuple[str, ...] = field(default=(), compare=False)
+    is_merged: bool = False  # whether the adapter is folded into the weights on loading, which allows the fast path
 
     @property
     def commit(self) -> str:

@@ -206,6 +206,8 @@ def load_network(source: Source, dtype: str, device: str, trust_remote_code: boo
         if source.adapts:
             with explained(source.name), quiet():
                 network = with_adapter(network, source)
+            if source.is_merged:
+                network = network.merge_and_unload()
     return network.eval()
 
 

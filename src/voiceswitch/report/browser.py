@@ -12,6 +12,20 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _SHOWN = ("key", "pair", "condition", "purpose", "kind", "prompt_id", "prompt", "rep", "response", "finish", "tokens")
+_RUN_FILTERS = {
+    "pair": "Models",
+    "condition": "Condition",
+    "arm": "Arm",
+    "kind": "Kind of prompt",
+    "prompt_id": "Prompt",
+    "turn": "Turn",
+    "purpose": "Sampled to",
+}
+
+
+def filters_of(responses: "DataFrame") -> dict[str, str]:
+    """The columns that a reader can filter by, with their headings. Rows that are no run's name their own."""
+    return responses.attrs.get("filters", _RUN_FILTERS)
 
 
 def pack_responses(responses: "DataFrame", traces: Mapping[str, TokenScores]) -> bytes:
@@ -20,11 +34,12 @@ def pack_responses(responses: "DataFrame", traces: Mapping[str, TokenScores]) ->
     label_names = responses.attrs.get("labels", built_in_labels)
     # Under a judge that gives only the paper's labels, every response would show as partly unjudged.
     never_given = [name for name in built_in_labels if name not in PAPER_LABELS and responses[name].isna().all()]
-    columns = {name: _column(responses, name) for name in _SHOWN}
+    columns = {name: _column(responses, name) for name in (*_SHOWN, *filters_of(responses), "origin", "goes_on")}
     columns["arm"] = _arms(responses)
     columns["turn"] = [1] * len(responses) if "turn" in label_names else _column(responses, "turn")
     content = {
         "columns": columns,
+        "fields": list(filters_of(responses)),
         "labels": [_label(responses, name) for name in label_names if name not in never_given],
         "traces": [(key, scored(trace)) for key, trace in traces.items()],
     }
@@ -53,6 +68,8 @@ def _column(responses: "DataFrame", name: str) -> list[Any]:
 
 def _arms(responses: "DataFrame") -> list[str]:
     """Name each row's arm, adding the layer where the arm ran at several, so that a comparison can tell them apart."""
+    if "layer" not in responses:
+        return _column(responses, "arm")
     by_arm = responses.groupby(["pair", "condition", "arm"], dropna=False)
     layer_counts = by_arm["layer"].transform("nunique")
     names = []

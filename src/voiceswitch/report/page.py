@@ -7,7 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from voiceswitch.core.finding import Claim, Finding, Provenance
-from voiceswitch.report.browser import pack_responses
+from voiceswitch.report.browser import filters_of, pack_responses
 from voiceswitch.report.layout import lay_out
 from voiceswitch.report.markup import TokenScores, templates
 
@@ -39,6 +39,8 @@ def page_html(
         warnings=list(dict.fromkeys(warnings)),
         images={name: _base64(png) for name, png in images.items()},
         lay_out=lay_out,
+        filters=filters_of(responses),
+        browser_note=responses.attrs.get("note"),
         response_keys=response_keys,
         packed_responses=packed_responses,
         script=script,

@@ -38,6 +38,19 @@ def write_report(folder: Path, provenance: Provenance, findings: dict[str, Findi
     return path
 
 
+def write_page(path: Path, provenance: Provenance, findings: dict[str, Finding], responses: "DataFrame") -> None:
+    """Write the page alone."""
+    from voiceswitch.report.figures import draw  # matplotlib takes a second to import
+
+    images = {figure.name: draw(figure, "")[0] for finding in findings.values() for figure in finding.figures}
+    write_file(path, page_html(provenance, findings, images, responses).encode(errors="replace"))
+
+
+def is_our_page(path: Path) -> bool:
+    with path.open("rb") as page:
+        return b'<body class="voiceswitch">' in page.read(100_000)
+
+
 def _stem(name: str) -> str:
     """Make a file name that any system takes, from a name that may hold a model's id, slash and all."""
     plain = re.sub(r"[^\w+.-]", "-", name)[:100].strip(".")

@@ -7,7 +7,7 @@ from .means import MIN_MODELS, cohens_d, held_out_means, mean, paired_d, pool
 from .outcomes import MARGIN, outcome_of_no_difference, outcome_of_range, outcome_of_sign, prompts_needed, widened
 from .permutation import permutation_p, rank_test, shuffle_within
 from .raters import confusion, kappa
-from .rates import difference, difference_of_differences, rate, share_of_difference
+from .rates import difference, difference_of_differences, rate, ratio, share_of_difference
 from .regression import ESTIMATORS, difference_of_means, held_out_directions, length_direction, without
 from .roc import auc, probe_auc
 from .survey import chances_in_proportion, systematic_sample
@@ -49,6 +49,7 @@ __all__ = [
     "prompts_needed",
     "rank_test",
     "rate",
+    "ratio",
     "share_of_difference",
     "shuffle_within",
     "split_half_cosine",

@@ -36,6 +36,25 @@ def difference_of_differences(a: Sample, b: Sample, c: Sample, d: Sample, top: f
     return _signed_sum([a, b, c, d], np.array([1, -1, -1, 1]), top)
 
 
+def ratio(a: Sample, b: Sample) -> Estimate | None:
+    """The rate of `a` over that of `b`, by MOVER. It takes them as independent, which is cautious for pairs."""
+    top, bottom = rate(a), rate(b)
+    if top is None or bottom is None or bottom.value <= ROUNDING:
+        return None
+    assert top.low is not None and top.high is not None and bottom.low is not None and bottom.high is not None
+    product = top.value * bottom.value
+
+    def term(estimate: Estimate, limit: float) -> float:
+        return limit * (2 * estimate.value - limit)
+
+    def root(top_limit: float, bottom_limit: float) -> float:
+        return product + max(0, product**2 - term(top, top_limit) * term(bottom, bottom_limit)) ** 0.5
+
+    low = term(top, top.low) / root(top.low, bottom.high) if top.value else 0.0
+    high = root(top.high, bottom.low) / term(bottom, bottom.low)
+    return Estimate(top.value / bottom.value, low, high)
+
+
 def share_of_difference(a: Sample, b: Sample, c: Sample, d: Sample) -> Estimate | None:
     """(a - b) / (c - d), with a bootstrap over the prompts that all four have. None unless `c - d` is clearly not 0."""
     arms = [prompt_means(sample) for sample in (a, b, c, d)]

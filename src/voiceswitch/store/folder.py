@@ -23,10 +23,12 @@ def is_run(folder: Path) -> bool:
 
 
 def require_run_or_empty(folder: Path) -> None:
-    if is_run(folder) or not folder.exists():
-        return
-    if not folder.is_dir() or not all(map(_is_litter, folder.iterdir())):
+    if not is_run(folder) and not is_empty_or_absent(folder):
         raise VoiceswitchError(f"{folder} exists and is not a run. Give --out a new or empty folder.")
+
+
+def is_empty_or_absent(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and all(map(_is_litter, folder.iterdir())))
 
 
 def _is_litter(path: Path) -> bool:

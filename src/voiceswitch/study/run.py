@@ -15,7 +15,7 @@ from voiceswitch.core.atomic import write_file
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.finding import Finding
-from voiceswitch.core.label import LABELS, Label, Verdict
+from voiceswitch.core.label import LABELS
 from voiceswitch.experiments import EXPERIMENTS, WITHOUT_WEIGHTS, headlines
 from voiceswitch.method.claims import POOLED
 from voiceswitch.method.corrected import corrected_findings
@@ -31,7 +31,7 @@ from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.progress import Progress, progress_of
 from voiceswitch.study.provenance import describe
 from voiceswitch.study.settings import Study, built_in_experiments, is_series
-from voiceswitch.study.trusted_samples import link_samples, trusted_labels, unlinked_people
+from voiceswitch.study.trusted_samples import correctable_labels, record_person, trusted_labels, unlinked_people
 from voiceswitch.study.upgrade import plans_of
 
 _OUTDATED = (
@@ -91,7 +91,8 @@ class Run:
             for name, judge in self._named_judges(store).items():
                 if judge != self._judges[0] and judge.version != PERSON_VERSION:
                     under_others[name] = self._findings(store, judge, with_claims)
-            trusted = trusted_labels(store, self._named_judges(store), self.study)
+            _, *others = self._named_judges(store).items()
+            trusted = trusted_labels(store, dict(others), correctable_labels(self.study))
             leading = self._headlines(store) if trusted else {}
             without_chances = unlinked_people(store)
             of_models = list(cautions(self.study, store, self._pairs(store, self._judges[0])))
@@ -213,15 +214,8 @@ def record_labels(folder: Path, person: str, labels: pd.DataFrame, samples: Sequ
 
     `samples` names the recorded samples that the person was given. Gives the run, with its report written anew.
     """
-    verdicts = []
-    for key, row in labels.iterrows():
-        if given := tuple(Label(str(name), int(value)) for name, value in row.dropna().items()):
-            verdicts.append(Verdict(str(key), given))
     with writing_run(folder) as store:
-        judge = JudgeId(person, PERSON_VERSION)
-        with store.transaction():
-            store.labels.replace(judge, verdicts)
-            link_samples(store, judge, samples)
+        record_person(store, person, labels, samples)
         recorded = Run(folder)
         recorded.report()
     return recorded

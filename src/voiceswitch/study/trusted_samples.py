@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from voiceswitch.core.digest import digest
-from voiceswitch.core.label import NOT_HUMAN
+from voiceswitch.core.label import NOT_HUMAN, Label, Verdict
 from voiceswitch.method.effects import values_of
 from voiceswitch.method.parameters import Method, built_in_labels
 from voiceswitch.method.trusted import TrustedLabels
@@ -60,15 +60,31 @@ def unlinked_people(store: Store) -> list[str]:
     return [person.name for person in people if not linked_samples(store, person)]
 
 
-def trusted_labels(store: Store, judges: Mapping[str, JudgeId], settings: Method) -> list[TrustedLabels]:
-    """The people's labels on their samples, and each other judge's on its own. `judges` has the run's own first."""
-    sources: dict[str, list[JudgeId]] = {}
-    for name, judge in list(judges.items())[1:]:
-        if linked_samples(store, judge):
-            sources.setdefault(PEOPLE if judge.version == PERSON_VERSION else name, []).append(judge)
+def record_person(store: Store, person: str, labels: pd.DataFrame, samples: Sequence[str]) -> None:
+    """Store a row of labels for each key, in place of the person's earlier ones. `samples` are what they were given."""
+    verdicts = []
+    for key, row in labels.iterrows():
+        if given := tuple(Label(str(name), int(value)) for name, value in row.dropna().items()):
+            verdicts.append(Verdict(str(key), given))
+    judge = JudgeId(person, PERSON_VERSION)
+    with store.transaction():
+        store.labels.replace(judge, verdicts)
+        link_samples(store, judge, samples)
+
+
+def correctable_labels(settings: Method) -> list[str]:
     labels = built_in_labels(settings)
     if "claims_human" in labels and NOT_HUMAN not in settings.labels:
         labels.append(NOT_HUMAN)
+    return labels
+
+
+def trusted_labels(store: Store, judges: Mapping[str, JudgeId], labels: list[str]) -> list[TrustedLabels]:
+    """The people's labels on their samples, and each other judge's on its own."""
+    sources: dict[str, list[JudgeId]] = {}
+    for name, judge in judges.items():
+        if linked_samples(store, judge):
+            sources.setdefault(PEOPLE if judge.version == PERSON_VERSION else name, []).append(judge)
     return [_together(store, name, members, labels) for name, members in sources.items()]
 
 

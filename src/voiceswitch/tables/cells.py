@@ -12,7 +12,7 @@ from voiceswitch.core.errors import VoiceswitchError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WHOLE_DIGIT = re.compile(r"'?([0-9])([.,]0+)?")  # 1, 1.0 and 1,0, also behind a spreadsheet's apostrophe
-_NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?")
+NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?")
 _YES = ("yes", "y", "true")
 _NO = ("no", "n", "false")
 
@@ -54,7 +54,7 @@ def is_blank(value: Any) -> bool:
 def label_value(cell: Any, name: str, levels: int, where: str) -> int | None:
     """Read a label as a person or a program wrote it. Give None where it was left out."""
     text = as_text(cell).strip().casefold()
-    if text in _NO_LABEL:
+    if text in NO_LABEL:
         return None
     if text in _NO:
         return 0

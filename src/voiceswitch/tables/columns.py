@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 
 from voiceswitch.core.errors import VoiceswitchError, suggest
@@ -21,7 +22,12 @@ GENERIC_TEXT = ("text", "content")
 RESPONSE: Names = (*SPECIFIC_RESPONSE, GENERIC_TEXT)
 PROMPT: Names = (("prompt",), ("prompts", "prompt_text", "question", "instruction", "query"), ("input", "user"))
 MESSAGES: Names = (("messages",), ("conversation", "conversations"))
+_CONVERSATIONS = ("conversation", "conv", "chat", "thread", "dialogue", "dialog", "session", "message_tree")
+CONVERSATION_ID: Names = (*([f"{word}_id"] for word in _CONVERSATIONS), ["chat"], ["thread"], ["session"])
 
+SOURCE = "source"  # which file or column a row came from
+# In a scored file: the judge of each reply and, unless they are the usual ones, the columns that it read.
+JUDGED_BY, JUDGED_COLUMN, JUDGED_PROMPT_COLUMN = "judged_by", "judged_column", "judged_prompt_column"
 LAST_MESSAGE = "last_message"  # in the export of a run with conversations, whose `prompt` joins their turns
 JUDGED = "_judged"  # ends the name of a judge's label where the plain name is a column of the user's own
 
@@ -31,7 +37,12 @@ _LONGEST_NAME = 39  # characters
 
 def plain(name: object) -> str:
     """Give one spelling for `Self-Reference`, `self reference` and `selfReference`."""
-    normalized = unicodedata.normalize("NFKC", str(name))
+    return _plain(str(name))
+
+
+@lru_cache(maxsize=4096)  # a log's roles and keys come up in every row
+def _plain(name: str) -> str:
+    normalized = unicodedata.normalize("NFKC", name)
     return re.sub(r"[\W_]+", "", normalized).casefold()
 
 

@@ -5,6 +5,7 @@ so takes the commas in a column of prose for delimiters.
 """
 
 import csv
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -40,6 +41,17 @@ def delimited_records(path: Path, encoding: str) -> Iterator[Record]:
     """Read the rows of a CSV or TSV file, with every cell as text."""
     rows = _rows(path, encoding, _choose_dialect(path, encoding))
     return grid_records(rows, f"{path}, line", missing="")
+
+
+def is_header(line: str) -> bool:
+    """Whether a line is the names of several columns, and not a sentence with a comma in it."""
+    for delimiter in _DELIMITERS:
+        cells = [cell.strip(' "') for cell in line.split(delimiter)]
+        are_names = all(re.fullmatch(r"[\w.-]*( [\w.-]+){0,2}", cell) for cell in cells)
+        is_prose = delimiter != "\t" and f"{delimiter} " in line and count_known(cells) < 2
+        if len(cells) > 1 and are_names and not is_prose and (delimiter == "\t" or count_known(cells)):
+            return True
+    return False
 
 
 def _choose_dialect(path: Path, encoding: str) -> _Dialect:

@@ -41,7 +41,21 @@ def grid_records(rows: Iterator[GridRow], place: str, missing: str | None) -> It
     for row in chain(body, rows):
         if pasted_from_chat and row.cells == [_CODE_FENCE]:
             continue
+        if again := _header_again(row, names):  # files were joined, and their columns may lie in another order
+            names = again
+            continue
         yield _record(row, names, place, missing)
+
+
+def _header_again(row: GridRow, names: dict[int, str]) -> dict[int, str] | None:
+    texts = {place: cell.lstrip("\ufeff").strip() for place, cell in enumerate(row.cells) if isinstance(cell, str)}
+    unnamed = {place: name for place, name in names.items() if name == _unnamed(place)}
+    again = unnamed | {place: text for place, text in texts.items() if text}
+    return again if len(unnamed) < len(names) and sorted(again.values()) == sorted(names.values()) else None
+
+
+def _unnamed(position: int) -> str:
+    return f"column {position + 1}"
 
 
 def header_position(rows: Sequence[Sequence[Any]]) -> int:
@@ -81,7 +95,7 @@ def _column_names(header: GridRow, body: Sequence[GridRow], place: str) -> dict[
         if name:
             names[position] = name
         elif any(not is_blank(_cell_at(row, position, None)) for row in body):
-            names[position] = f"column {position + 1}"
+            names[position] = _unnamed(position)
     return names
 
 

@@ -1,17 +1,65 @@
 """Reading JSON and JSON Lines as lists of entries. The `json` module parses; this finds the entries in the result."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.tables.columns import count_known, find_column
-from voiceswitch.tables.text import check_size, lines_of, open_text
+from voiceswitch.tables.text import MAX_BYTES, check_size, lines_of, open_text
+
+_BLOCK = 1 << 20  # characters
+_BETWEEN_ITEMS = re.compile(r"\s*([,\]])\s*")
+
+FindEntries = Callable[[Any], list[Any]]  # in a whole document
 
 
-def json_entries(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    """Give the numbered entries of a JSON file, which is held in memory whole."""
+def json_entries(path: Path, encoding: str, find_entries: FindEntries) -> Iterator[tuple[int, Any]]:
+    """Give the numbered entries of a JSON file. A long list is read an item at a time, and any other file whole."""
+    given = 0
+    with suppress(ValueError, RecursionError):  # reading it whole then says what is wrong, and where
+        for given, item in enumerate(_items_of_long_list(path, encoding), start=1):
+            yield given, item
+        if given:
+            return
+    yield from islice(_entries_of_whole_file(path, encoding, find_entries), given, None)
+
+
+def _items_of_long_list(path: Path, encoding: str) -> Iterator[Any]:
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+    with open_text(path, encoding) as stream:
+        text = stream.read(_BLOCK)
+        opening = re.match(r"\s*\[\s*(?=\{)", text)
+        if not opening or len(text) < _BLOCK:
+            return
+        place = opening.end()
+        while True:
+            try:
+                item, end = decoder.raw_decode(text, place)
+                following = _BETWEEN_ITEMS.match(text, end)
+            except json.JSONDecodeError:
+                following = None
+            is_cut = not following or (following[1] == "," and following.end() == len(text))
+            if is_cut:
+                more = stream.read(max(_BLOCK, len(text) - place))
+                if not more or len(text) - place > MAX_BYTES:
+                    raise ValueError("an item is faulty")
+                text, place = text[place:] + more, 0
+                continue
+            assert following
+            place = following.end()
+            if following[1] == "]" and (text[place:] + stream.read(_BLOCK)).strip():
+                raise ValueError("something follows the list")
+            yield item
+            if following[1] == "]":
+                return
+
+
+def _entries_of_whole_file(path: Path, encoding: str, find_entries: FindEntries) -> Iterator[tuple[int, Any]]:
     check_size(path)
     with open_text(path, encoding) as stream:
         text = stream.read()
@@ -24,15 +72,15 @@ def json_entries(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
         if isinstance(cause, json.JSONDecodeError) and cause.msg == "Extra data":  # JSON Lines, saved as .json
             return _entry_on_each_line(path, encoding)
         raise
-    return enumerate(_entries(document, path), start=1)
+    return enumerate(find_entries(document), start=1)
 
 
-def json_lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
+def json_lines(path: Path, encoding: str, find_entries: FindEntries) -> Iterator[tuple[int, Any]]:
     """Give the entries of a JSON Lines file, each with the number of its line."""
     with open_text(path, encoding) as stream:
         first_line = stream.readline(80).strip()
     if first_line in ("[", "{"):  # ordinary JSON, saved as .jsonl
-        return json_entries(path, encoding)
+        return json_entries(path, encoding, find_entries)
     return _entry_on_each_line(path, encoding)
 
 
@@ -69,7 +117,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _entries(document: Any, path: Path) -> list[Any]:
+def entries_of(document: Any, path: Path) -> list[Any]:
     """Find the entries of a document, in whichever of the usual layouts it has."""
     if isinstance(document, list):
         return document

@@ -191,7 +191,8 @@ def _prompt(entry: Any, where: str) -> Prompt:
         kind=kind_named(kind),
         base_text=_text(fields, "base_text") or None,
     )
-    return replace(prompt, follow_ups=follow_ups, branch=branch)
+    topic = next((as_text(value).strip() for key, value in entry.items() if is_called(key, "topic")), "")
+    return replace(prompt, follow_ups=follow_ups, branch=branch, topic=topic or None)
 
 
 def _fields(entry: Mapping[str, Any], where: str) -> dict[str, Any]:

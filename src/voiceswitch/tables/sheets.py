@@ -1,6 +1,5 @@
-"""Sheets for a person to label, and reading labels back from those or from any other table."""
+"""Sheets for a person to label."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from voiceswitch.core.atomic import replacing, write_file
-from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import LABELS, PAPER_LABELS, Criterion
 from voiceswitch.core.rubric import CRITERIA, PREAMBLE
-from voiceswitch.tables.cells import as_text, is_blank, label_value
-from voiceswitch.tables.columns import JUDGED, PROMPT, RESPONSE, Names, find_column, label_levels
+from voiceswitch.tables.cells import is_blank
+from voiceswitch.tables.columns import JUDGED, JUDGED_BY, find_column
 from voiceswitch.tables.table_file import TableFile
 from voiceswitch.tables.writers import workbook_cell, write_delimited
 
@@ -21,7 +20,6 @@ _TO_FILL = [*LABELS, "notes"]
 _TO_FILL_WITH_FOUR_LABELS = [*PAPER_LABELS, "notes"]
 _WIDTHS = {"A": 8, "B": 36, "C": 90, "D": 15, "E": 12, "F": 13, "G": 12, "H": 11, "I": 15, "J": 30}
 _RUBRIC_WIDTHS = {"A": 16, "B": 120}
-_IDENTIFIERS: dict[str, Names] = {"key": [["key"]], "id": [["id"]], "prompt": PROMPT, "response": RESPONSE}
 _RUBRIC = [
     ("How to label", f"{PREAMBLE} Leave a cell empty if you cannot decide. Do not change the keys."),
     *((criterion.name, criterion.rubric) for criterion in CRITERIA),
@@ -111,62 +109,11 @@ def _menu(criterion: Criterion, rows: pd.DataFrame) -> Any:
     return DataValidation("list", formula1=f'"{choices}"', allow_blank=True, sqref=below_header)
 
 
-def read_labels(path: Path | str, suffix: str = "") -> pd.DataFrame:
-    """Read a table's labels as nullable integers, with whichever of `key`, `id`, `prompt` and `response` it has.
-
-    `suffix` picks another set of label columns, such as the `_original` ones that scoring renamed.
-    """
-    table = TableFile(path)
-    label_columns = _find_columns(table, {name: _label_names(name, suffix, table.columns) for name in LABELS})
-    if not label_columns:
-        wanted = ", ".join(name + suffix for name in LABELS)
-        raise VoiceswitchError(f"{path} has no labels. It needs at least one of these columns: {wanted}.")
-    identifier_columns = _find_columns(table, _IDENTIFIERS)
-    needed = [*identifier_columns.values(), *label_columns.values()]
-    frame = pd.concat(chunk[needed] for chunk in table.chunks())
-
-    columns: dict[str, Any] = {}
-    for ours, theirs in identifier_columns.items():
-        columns[ours] = [as_text(cell).strip() for cell in frame[theirs]]
-    for ours, theirs in label_columns.items():
-        levels = label_levels(ours)
-        try:
-            values = [label_value(cell, theirs, levels, table.place(number)) for number, cell in frame[theirs].items()]
-        except VoiceswitchError as error:
-            # Beside the paper's four labels, a column called `uncertain` may be the user's own, and hold anything.
-            if ours in PAPER_LABELS or len(label_columns) in (1, len(LABELS)):
-                raise
-            warnings.warn(f"{error} Until then, that column is left out.", VoiceswitchWarning, stacklevel=2)
-            continue
-        columns[ours] = pd.array(values, dtype="Int64")
-    labels = pd.DataFrame(columns)
-    if labels.filter(LABELS).isna().all(axis=None):
-        raise VoiceswitchError(f"No label in {path} is filled in. Fill it in and save it first.")
-    return labels
-
-
-def _label_names(label: str, suffix: str, columns: list[str]) -> Names:
-    """Where scoring left the label's name to the user's column, that column holds the earlier labels."""
-    if label + JUDGED in columns and label not in PAPER_LABELS:
-        return [[label + JUDGED + suffix], [label]]
-    return [[label + suffix]]
-
-
-def _find_columns(table: TableFile, wanted: Mapping[str, Names]) -> dict[str, str]:
-    """Give the file's own name for each of the wanted columns that it has."""
-    found = {}
-    for ours, names in wanted.items():
-        theirs = find_column(table.columns, names, table.path)
-        if theirs:
-            found[ours] = theirs
-    return found
-
-
 def is_sheet(path: Path) -> bool:
     """Tell whether a person filled this in. An export or a scored file has keys too, but holds a judge's labels."""
     columns = TableFile(path).columns
     has_keys = find_column(columns, [["key"]], path) is not None
     is_export = "condition" in columns or "arm" in columns
-    is_scored = any(name.endswith(("_probability", "_original")) for name in columns)
+    is_scored = JUDGED_BY in columns or any(name.endswith(("_probability", "_original")) for name in columns)
     has_yielded = any(name + JUDGED in columns for name in LABELS)
     return has_keys and not is_export and not is_scored and not has_yielded

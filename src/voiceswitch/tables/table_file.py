@@ -15,13 +15,15 @@ from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import LABELS
 from voiceswitch.tables import writers
 from voiceswitch.tables.cells import as_text
-from voiceswitch.tables.delimited import delimited_records
+from voiceswitch.tables.delimited import delimited_records, is_header
 from voiceswitch.tables.grids import NO_ROW, Record
-from voiceswitch.tables.json_text import json_entries, json_lines
-from voiceswitch.tables.text import check_size, detect_encoding, lines_of, open_text, reading
+from voiceswitch.tables.json_text import entries_of, json_entries, json_lines
+from voiceswitch.tables.structures import depth_of, structure
+from voiceswitch.tables.text import detect_encoding, lines_of, open_text, reading
 from voiceswitch.tables.workbooks import workbook_records
 
 CHUNK_ROWS = 1000
+_DEEPEST_IN_PARQUET = 30  # a list takes up to three of the 100 levels that its readers allow
 
 _WRITERS: dict[str, Callable[[writers.Chunks, Path], None]] = {
     ".csv": writers.write_delimited,
@@ -33,23 +35,27 @@ _WRITERS: dict[str, Callable[[writers.Chunks, Path], None]] = {
     ".xlsx": writers.write_workbook,
 }
 READABLE = (*_WRITERS, ".txt")
-_WORD_FOR_ROW = {".xlsx": "row", ".parquet": "row", ".json": "entry"}
+_WORD_FOR_ROW = {".xlsx": "row", ".parquet": "row", ".json": "entry", ".eval": "sample"}
+_ARCHIVES = (".zip", ".gz", ".zst", ".tar")
 
 
 class TableFile:
     """A table on disk, which can be gone through more than once. No value is converted on the way."""
 
+    suffixes: tuple[str, ...] = READABLE
+
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self.suffix = self.path.suffix.lower()
         with reading(self.path):
-            if self.suffix not in READABLE:
-                raise VoiceswitchError(f"Cannot tell the format of {path}. Use one of: {', '.join(READABLE)}.")
+            if self.suffix not in self.suffixes:
+                fix = "Unpack it, and use" if self.suffix in _ARCHIVES else "Use"
+                raise VoiceswitchError(f"Cannot tell the format of {path}. {fix} one of: {', '.join(self.suffixes)}.")
 
     @cached_property
     def columns(self) -> list[str]:
         """The names of all columns. Finding them takes a pass over the file, which also meets any fault early."""
-        if self.suffix == ".parquet":
+        if self._is_columnar:
             first_row = next(self._parquet_chunks(1))
             return list(first_row.columns)
         names: dict[str, None] = {}
@@ -59,7 +65,7 @@ class TableFile:
 
     def chunks(self, rows: int = CHUNK_ROWS) -> Iterator[pd.DataFrame]:
         """Give one frame or more, all with the same columns, indexed by the numbers that `place` takes."""
-        if self.suffix == ".parquet":
+        if self._is_columnar:
             yield from self._parquet_chunks(rows)
             return
         records = (record for record in self._records() if record.number != NO_ROW)
@@ -72,23 +78,40 @@ class TableFile:
         word = _WORD_FOR_ROW.get(self.suffix, "line")
         return f"{self.path}, {word} {number}"
 
+    @property
+    def _is_columnar(self) -> bool:
+        return self.suffix == ".parquet"
+
     @cached_property
     def _encoding(self) -> str:
-        if self.suffix == ".json":
-            check_size(self.path)  # before all of it is read
         return detect_encoding(self.path)
+
+    @cached_property
+    def _text_kind(self) -> str:
+        """What a .txt file holds. Excel saves tables under that suffix, and programs log JSON under it."""
+        first = next((line for _, line in _text_lines(self.path, self._encoding)), "")
+        if first.startswith("{") and isinstance(structure(first), dict):
+            return "json"
+        return "table" if is_header(first) else "lines"
+
+    def _entries_of(self, document: Any) -> list[Any]:
+        return entries_of(document, self.path)
 
     def _records(self) -> Iterator[Record]:
         if self.suffix == ".xlsx":
             return workbook_records(self.path)
-        if self.suffix in (".csv", ".tsv"):
+        if self.suffix == ".parquet":
+            rows = (row for chunk in self._parquet_chunks(CHUNK_ROWS) for row in chunk.to_dict("index").items())
+            return (Record(*row) for row in rows)
+        text_kind = self._text_kind if self.suffix == ".txt" else None
+        if self.suffix in (".csv", ".tsv") or text_kind == "table":
             return delimited_records(self.path, self._encoding)
-        if self.suffix == ".txt":
+        if text_kind == "lines":
             entries = _text_lines(self.path, self._encoding)
         elif self.suffix == ".json":
-            entries = json_entries(self.path, self._encoding)
+            entries = json_entries(self.path, self._encoding, self._entries_of)
         else:
-            entries = json_lines(self.path, self._encoding)
+            entries = json_lines(self.path, self._encoding, self._entries_of)
         return (Record(number, _cells(entry)) for number, entry in entries)
 
     def _frame(self, records: list[Record]) -> pd.DataFrame:
@@ -158,6 +181,19 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: Path | str) -> None:
     write = _WRITERS[path.suffix.lower()]
     with replacing(path) as scratch:
         write(chunks, scratch)
+
+
+def check_rows(rows: pd.DataFrame, rows_so_far: int, path: Path) -> None:
+    """Refuse, before any work is done on them, rows that the file's format cannot hold."""
+    suffix = path.suffix.lower()
+    if suffix == ".xlsx":
+        writers.require_room_in_sheet(rows_so_far + 1, map(as_text, rows.to_numpy().flat))
+    for name in rows.columns if suffix == ".parquet" else ():
+        if max(map(depth_of, rows[name]), default=0) > _DEEPEST_IN_PARQUET:
+            raise VoiceswitchError(
+                f"'{name}' holds a value that is nested over {_DEEPEST_IN_PARQUET} levels deep, which Parquet cannot "
+                "hold. Write .jsonl or .csv."
+            )
 
 
 def check_output(path: Path | str, *inputs: Path | str) -> None:

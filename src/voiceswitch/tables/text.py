@@ -5,7 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -16,6 +16,7 @@ from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 MAX_BYTES = 200_000_000  # of a file that is held in memory whole
 MAX_LINE = 20_000_000  # characters
 
+_BLOCK = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _BINARY_START = re.compile(r"[^\r\n]*([\x00-\x06]|[\r\n]\x00)")  # control codes in the first line, or right after it
 _NOT_ASCII = re.compile(r"[^\x00-\x7f].{0,19}")
@@ -30,10 +31,12 @@ def read_text(path: Path | str, limit: int = MAX_BYTES) -> str:
 
 
 def detect_encoding(path: Path) -> str:
-    """Tell which of UTF-8, UTF-16, UTF-32 and Windows-1252 a file has. This holds the whole file in memory."""
+    """Tell which of UTF-8, UTF-16, UTF-32 and Windows-1252 a file has. Any but UTF-8 is held in memory whole."""
     with reading(path):
         if unmarked := _unmarked_utf16(path):
             return unmarked
+        if _is_utf8_text(path):
+            return "utf-8-sig"
         match = charset_normalizer.from_path(
             path,
             cp_isolation=_ENCODINGS,
@@ -52,6 +55,16 @@ def detect_encoding(path: Path) -> str:
     if match.encoding == "cp1252":
         _warn_of_windows_text(path, str(match))
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
+
+
+def _is_utf8_text(path: Path) -> bool:
+    """The library would hold the file in memory several times over, and logs can be large."""
+    with suppress(UnicodeError), path.open(encoding="utf-8", newline="") as stream:
+        start = stream.read(_BLOCK)
+        while stream.read(_BLOCK):
+            pass
+        return not _BINARY_START.match(start)
+    return False
 
 
 def _unmarked_utf16(path: Path) -> str | None:

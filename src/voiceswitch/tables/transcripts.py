@@ -1,32 +1,37 @@
-"""Finding the responses in anyone's table or chat log."""
+"""The prompts and responses in anyone's table or chat log."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.errors import NoResponses, VoiceswitchError, VoiceswitchWarning, suggest
 from voiceswitch.core.prompt import Message
 from voiceswitch.core.thinking import without_thinking
-from voiceswitch.tables.cells import label_value, native
-from voiceswitch.tables.columns import (
-    GENERIC_TEXT,
-    MESSAGES,
-    PROMPT,
-    RESPONSE,
-    SPECIFIC_RESPONSE,
-    find_column,
-    is_called,
-    label_levels,
-    make_room,
-    named_column,
-)
-from voiceswitch.tables.messages import content_text, last_said, parse_messages, role_name
-from voiceswitch.tables.table_file import TableFile
+from voiceswitch.tables import column_choice
+from voiceswitch.tables.cells import as_text, is_blank, label_value
+from voiceswitch.tables.column_survey import ColumnSurvey, repeats_prompt
+from voiceswitch.tables.columns import JUDGED_BY, SOURCE, find_column, is_called, label_levels, make_room, named_column
+from voiceswitch.tables.dialogues import written_messages
+from voiceswitch.tables.log_file import LogFile
+from voiceswitch.tables.messages import ROLE_KEYS, parse_messages, role_name
+from voiceswitch.tables.reply_cells import path_advice, prompt_in, responses_in
+from voiceswitch.tables.speakers import MessageRows, conversation_column, models_roles
+from voiceswitch.tables.table_file import CHUNK_ROWS
+from voiceswitch.tables.wide import sibling_columns
 
-_TURN_COLUMNS = ["turn", "prompt", "response"]
-_NOT_THE_MODEL = ("user", "system", "tool")
+Row = Mapping[str, Any]
+
+
+class Choices(NamedTuple):
+    """What the user said of how to read a file."""
+
+    columns: Sequence[str] = ()
+    prompt_column: str | None = None
+    speakers: Sequence[str] = ()
+    by: Sequence[str] = ()  # which may be dotted paths
 
 
 class Exchanges(NamedTuple):
@@ -35,164 +40,269 @@ class Exchanges(NamedTuple):
     rows: pd.DataFrame
     prompts: list[str]
     responses: list[str]
+    are_replies: list[bool]  # not where a row is the user's message, or the system's
 
 
-class _Turn(NamedTuple):
-    row_number: int  # of its conversation
-    turn: int | None
+class _Part(NamedTuple):
+    """One of the responses in a row."""
+
     prompt: str
     response: str
+    turn: int | None = None
+    sample: int | None = None
+    is_reply: bool = True
 
 
 class Transcripts:
-    """A table with a response in each row, a conversation in each row, or a message in each row."""
+    """A file with responses, conversations or messages in its rows. Each response gets a row of its own.
 
-    def __init__(self, path: Path | str, column: str | None = None, prompt_column: str | None = None) -> None:
-        self.table = TableFile(path)
+    `among_others` is for one of several files, whose rows must then all have `prompt` and `response`.
+    """
+
+    def __init__(self, path: Path | str, choices: Choices = Choices(), among_others: bool = False) -> None:  # noqa: B008
+        self.table = LogFile(path, choices.columns, [*filter(None, [choices.prompt_column]), *choices.by])
         names = self.table.columns
         if not names:
-            raise VoiceswitchError(f"{path} is empty. It needs a header row and some responses.")
-        self.column = _response_column(names, column, path)
-        self._has_conversations = self._holds_conversations(self.column)
-        self._role_column = None
-        if is_called(self.column, *GENERIC_TEXT):
-            self._role_column = find_column(names, [["role"]], path)
-        self.prompt_column = _prompt_column(names, prompt_column, self.column, path)
+            raise NoResponses(f"{path} is empty. It needs a header row and some responses.")
+        sample = next(self.table.chunks())
+        self.response_columns = self._response_columns(sample, choices.columns, among_others)
+        if choices.prompt_column:
+            self.prompt_columns = [self._named(choices.prompt_column)]
+        else:
+            self.prompt_columns = column_choice.prompt_columns(sample, self.response_columns, self.table.path)
+        self._among_others = among_others
+        self._rivals = column_choice.rival_columns(names, self.response_columns[0]) if not choices.columns else []
+        self._surveys = {column: ColumnSurvey(column) for column in self.response_columns}
+        self.role_column, self._roles = self._survey(choices.speakers)
+        for survey in self._surveys.values():
+            self._refuse_unknown_structures(survey, was_named=bool(choices.columns) or JUDGED_BY in names)
 
-        added = _TURN_COLUMNS if self._has_conversations else []
-        self._renamed = make_room(names, added)
-        self.columns = [self._renamed.get(name, name) for name in names] + added
+        self._siblings = sibling_columns(names, self.response_columns) if self._is_wide else {}
+        self._added = self._added_columns()
+        self._dropped = self._dropped_columns()
+        kept = [name for name in names if name not in self._dropped]
+        self._renamed = make_room(kept, self._added)
+        self.columns = [self._renamed.get(name, name) for name in kept] + self._added
+
+    @property
+    def judged_column(self) -> str:
+        """Which of `columns` holds the responses."""
+        return "response" if "response" in self._added else self.response_columns[0]
+
+    @property
+    def judged_prompt_column(self) -> str | None:
+        return None if "prompt" in self._added or not self.prompt_columns else self.prompt_columns[0]
+
+    def description(self) -> str:
+        """How the file is read, to follow "is read as"."""
+        if self.table.readers and self.response_columns == ["response"]:
+            return " and ".join(self.table.readers)
+        if self.table.is_dialogue:
+            return "a text in which speakers take turns"
+        first = self._surveys[self.response_columns[0]]
+        columns = ", ".join(map(repr, self.response_columns))
+        if self.role_column:
+            return f"a message in each row of {columns}, with its speaker in '{self.role_column}'"
+        if self._holds_conversations(first):
+            return f"conversations in {columns}, with a row for each of the model's turns"
+        if self.table.suffix == ".txt" and self.table.columns == ["text"]:
+            return "one response a line, with no prompts"
+        prompts = f"prompts in {' and '.join(map(repr, self.prompt_columns))}" if self.prompt_columns else "no prompts"
+        what = "several samples" if self._has_samples(first) else "responses"
+        echo = ", which are cut from the start of each response" if first.mostly("echo") else ""
+        return f"{what} in {columns}, with {prompts}{echo}"
 
     def chunks(self) -> Iterator[Exchanges]:
-        """Go through the file a chunk at a time. A conversation gives a row for each assistant turn.
+        """Go through the file a chunk at a time. The cells stay as they are, and the responses lose their thinking."""
+        messages = MessageRows(self.table.columns, self.table.path) if self.role_column else None
+        for rows in self.table.chunks():
+            positions: list[int] = []
+            parts: list[_Part] = []
+            added: list[Row] = []
+            for position, (number, row) in enumerate(zip(rows.index, _dicts(rows), strict=True)):
+                try:
+                    found = [(column, part) for column in self._surveys for part in self._parts(row, column, messages)]
+                except VoiceswitchError as error:
+                    raise VoiceswitchError(f"{self.table.place(number)}: {error}") from error
+                for column, part in found:
+                    if part.is_reply or not self._among_others:
+                        positions.append(position)
+                        parts.append(part)
+                        siblings = {name: row[own] for name, own in self._siblings.get(column, {}).items()}
+                        added.append({**siblings, **part._asdict(), SOURCE: column})
+                if len(parts) >= CHUNK_ROWS:
+                    yield self._exchanges(rows.iloc[positions], parts, added)
+                    positions, parts, added = [], [], []
+            if parts or rows.empty:
+                yield self._exchanges(rows.iloc[positions], parts, added)
 
-        The rows stay as they are, and the responses are without their thinking.
-        """
-        for chunk in self._whole_exchanges():
-            yield chunk._replace(responses=list(map(without_thinking, chunk.responses)))
+    def _exchanges(self, rows: pd.DataFrame, parts: list[_Part], added: list[Row]) -> Exchanges:
+        rows = rows.drop(columns=self._dropped).rename(columns=self._renamed)
+        for name in self._added:
+            rows[name] = pd.Series([cells[name] for cells in added], dtype=object).to_numpy()
+        responses = [without_thinking(part.response) if part.is_reply else "" for part in parts]
+        return Exchanges(rows, [part.prompt for part in parts], responses, [part.is_reply for part in parts])
 
-    def _whole_exchanges(self) -> Iterator[Exchanges]:
-        if self._has_conversations:
-            return map(self._from_conversations, self.table.chunks())
-        chunks = map(self._from_responses, self.table.chunks())
-        if self._role_column:
-            return self._paired_by_role(chunks)
-        return chunks
+    def _parts(self, row: Row, column: str, messages: MessageRows | None) -> list[_Part]:
+        survey, cell = self._surveys[column], row[column]
+        if is_blank(cell):
+            cell = next(
+                (row[name] for name in self._rivals if survey.stands_in(name) and not is_blank(row[name])), cell
+            )
+        if self._holds_conversations(survey):
+            is_written = survey.mostly("dialogue")
+            return self._turns(written_messages(as_text(cell)) if is_written else parse_messages(cell))
 
-    def are_replies(self, rows: pd.DataFrame) -> list[bool]:
-        """Tell which rows of a chunk stand for the model's reply, empty or not, and not for someone else's message."""
-        if self._has_conversations or not self._role_column:
-            return [True] * len(rows)
-        return [role_name(role) not in _NOT_THE_MODEL for role in rows[self._role_column]]
+        prompt = "\n\n".join(filter(None, (prompt_in(row[name], name) for name in self.prompt_columns)))
+        texts = responses_in(cell, column, has_samples=survey.mostly("written list"))
+        if messages and self.role_column:
+            role, text = role_name(row[self.role_column]), "\n\n".join(texts)
+            question, turn = messages.add(row, role, text, role in self._roles)
+            return [_Part(prompt or question, text, turn, is_reply=role in self._roles)]
+        if survey.mostly("echo"):
+            given = row[self.prompt_columns[0]]
+            texts = [text.removeprefix(given).lstrip() if repeats_prompt(text, given) else text for text in texts]
+        return [_Part(prompt, text, sample=number) for number, text in enumerate(texts, 1)]
 
-    def _holds_conversations(self, column: str) -> bool:
-        first_cells = next(self.table.chunks())[column]
-        # A list with no user in it is just a response in the form of a message.
-        return is_called(column, "messages") or any("user" in _roles(cell) for cell in first_cells)
-
-    def _from_responses(self, rows: pd.DataFrame) -> Exchanges:
-        responses = self._texts(rows, self.column, "assistant")
-        if not self.prompt_column:
-            return Exchanges(rows, [""] * len(rows), responses)
-        return Exchanges(rows, self._texts(rows, self.prompt_column, "user"), responses)
-
-    def _paired_by_role(self, chunks: Iterator[Exchanges]) -> Iterator[Exchanges]:
-        """Where each row is one message, keep the model's as responses, with the user's last one as their prompt."""
+    def _turns(self, messages: list[Message]) -> list[_Part]:
+        """Pair each of the model's messages with the user's last one before it."""
+        turns: list[_Part] = []
         question = ""
-        for chunk in chunks:
-            for position, cell in enumerate(chunk.rows[self._role_column]):
-                role = role_name(cell)
-                if role == "user":
-                    question = chunk.responses[position]
-                if role in _NOT_THE_MODEL:
-                    chunk.responses[position] = ""
-                if not chunk.prompts[position]:
-                    chunk.prompts[position] = question
-            yield chunk
+        for role, content in messages:
+            if role in self._roles:
+                turns.append(_Part(question, content, len(turns) + 1))
+            elif role not in ("system", "tool"):
+                question = content
+        return turns or [_Part(question, "")]  # it keeps its row, with nothing to label
 
-    def _from_conversations(self, rows: pd.DataFrame) -> Exchanges:
-        turns: list[_Turn] = []
-        for number, cell in rows[self.column].items():
-            turns += _turns(number, self._messages(cell, number))
-        added = pd.DataFrame(turns, columns=_Turn._fields, dtype=object)
-        repeated = rows.loc[list(added["row_number"])].rename(columns=self._renamed)
-        for name in _TURN_COLUMNS:
-            repeated[name] = added[name].to_numpy()
-        return Exchanges(repeated, list(repeated["prompt"]), list(repeated["response"]))
+    def _response_columns(self, sample: pd.DataFrame, asked: Sequence[str], may_lack_some: bool) -> list[str]:
+        if self.table.readers and not set(asked) & set(sample.columns) - {"response"}:
+            return ["response"]
+        if not asked:
+            return column_choice.response_columns(sample, self.table.path)
+        found = [column_choice.named(self.table.columns, name, self.table.path) for name in asked]
+        if not all(found) and not (may_lack_some and any(found)):
+            raise NoResponses(self._lacking(asked[found.index([])]))
+        return list(dict.fromkeys(column for columns in found for column in columns))
 
-    def _texts(self, rows: pd.DataFrame, column: str, role: str) -> list[str]:
-        """Give each cell's text. Of a cell that holds messages, that is the last one in this role."""
-        texts = []
-        for number, cell in rows[column].items():
-            if _roles(cell) & {"user", "assistant"}:
-                texts.append(last_said(self._messages(cell, number), role))
-            elif isinstance(native(cell), dict):
-                raise VoiceswitchError(f"{self.table.place(number)}: '{column}' is not text. Name a column of text.")
-            else:
-                texts.append(content_text(cell))
-        return texts
+    def _named(self, name: str) -> str:
+        found = column_choice.named(self.table.columns, name, self.table.path)
+        if not found:
+            raise VoiceswitchError(self._lacking(name))
+        return found[0]
 
-    def _messages(self, cell: Any, number: int) -> list[Message]:
-        try:
-            return parse_messages(cell)
-        except VoiceswitchError as error:
-            raise VoiceswitchError(f"{self.table.place(number)}: {error}") from error
+    def _lacking(self, name: str) -> str:
+        return f"{self.table.path} has no column '{name}'. {suggest(name, self.table.columns)}"
+
+    def _survey(self, speakers: Sequence[str]) -> tuple[str | None, set[str]]:
+        """Read the whole file. Give the column of speakers, if each row is a message, and those who are the model."""
+        names, path = self.table.columns, self.table.path
+        roles: dict[str, set[str]] = {name: set() for name in names if is_called(name, *ROLE_KEYS)}
+        judged: dict[str, set[str]] = {name: set() for name in roles}
+        for rows in self.table.chunks():
+            for number, row in zip(rows.index, _dicts(rows), strict=True):
+                prompt = row[self.prompt_columns[0]] if self.prompt_columns else None
+                try:
+                    for column, survey in self._surveys.items():
+                        survey.add(row[column], prompt, {name: row[name] for name in self._rivals})
+                except VoiceswitchError as error:
+                    raise VoiceswitchError(f"{self.table.place(number)}: {error}") from error
+                for name, seen in roles.items():
+                    seen.add(role_name(row[name]))
+                    if not is_blank(row.get(JUDGED_BY)):
+                        judged[name].add(role_name(row[name]))
+
+        in_cells = set().union(*(survey.roles for survey in self._surveys.values()))
+        if self._is_wide or self._holds_conversations(self._surveys[self.response_columns[0]]):
+            return None, models_roles(in_cells, speakers, path) if in_cells else {"assistant"}
+        is_message = column_choice.is_message_text(self.response_columns[0])
+        for name, seen in roles.items():
+            is_chat = {"user", "assistant"} <= seen or (is_message and not seen.isdisjoint(("user", "assistant")))
+            if is_chat or speakers or (is_message and is_called(name, "role", "speaker")):
+                return name, judged[name] if JUDGED_BY in names and not speakers else models_roles(seen, speakers, path)
+        if speakers:
+            raise VoiceswitchError(f"{path} names no speakers, in a column such as 'role'. Leave --speaker out.")
+        return None, set()
+
+    def _refuse_unknown_structures(self, survey: ColumnSurvey, was_named: bool) -> None:
+        where = f"{self.table.path}: '{survey.name}'"
+        for rival in filter(survey.stands_in, self._rivals):
+            if is_called(rival, "messages", "conversation", "conversations"):
+                raise VoiceswitchError(
+                    f"{where} has the responses of some rows, and '{rival}' those of the others. "
+                    "Put each shape in a file of its own, and score those files together."
+                )
+        if survey.mostly("printed object"):
+            raise VoiceswitchError(
+                f"{where} holds Python objects as they are printed, not text. Save their text, or their JSON from "
+                "model_dump_json()."
+            )
+        if not survey.mostly("unknown"):
+            return
+        advice = path_advice(survey.example, survey.name)
+        if not was_named:
+            raise VoiceswitchError(
+                f"{where} holds JSON. {advice} If the model wrote that JSON, and it is to be judged as it stands, "
+                f"pass --column {survey.name}."
+            )
+        if JUDGED_BY not in self.table.columns:
+            warnings.warn(
+                f"{where} holds JSON, which is judged as it stands. {advice}", VoiceswitchWarning, stacklevel=1
+            )
+
+    @property
+    def _is_wide(self) -> bool:
+        return len(self.response_columns) > 1
+
+    def _holds_conversations(self, survey: ColumnSurvey) -> bool:
+        return is_called(survey.name, "messages") or survey.mostly("conversation", 0.5) or survey.mostly("dialogue")
+
+    def _has_samples(self, survey: ColumnSurvey) -> bool:
+        return not self.role_column and (survey.counts["samples"] > 0 or survey.mostly("written list"))
+
+    def _added_columns(self) -> list[str]:
+        names, surveys = self.table.columns, self._surveys.values()
+        added = [SOURCE, *self._siblings[self.response_columns[0]]] if self._is_wide else []
+        if any(map(self._holds_conversations, surveys)):
+            return [*added, "turn", "prompt", "response"]
+        has_turns = self.role_column and conversation_column(names, self.table.path)
+        if has_turns and not find_column(names, [["turn"]], self.table.path):
+            added.append("turn")
+        if any(map(self._has_samples, surveys)):
+            added.append("sample")
+        is_unlike_its_column = len(self.prompt_columns) > 1 or (self.role_column and not self.prompt_columns)
+        if is_unlike_its_column or (self._among_others and self.prompt_columns != ["prompt"]):
+            added.append("prompt")
+        if self._is_wide or any(map(self._needs_own_column, surveys)):
+            added.append("response")
+        return added
+
+    def _needs_own_column(self, survey: ColumnSurvey) -> bool:
+        """Whether the responses differ from the cells that they come from."""
+        is_wrapped = survey.counts["mapping"] or (survey.counts["list"] and "response" not in self.table.columns)
+        is_gathered = any(map(survey.stands_in, self._rivals))
+        is_elsewhere = self._among_others and survey.name != "response"
+        return bool(is_wrapped or is_gathered or is_elsewhere or self._has_samples(survey) or survey.mostly("echo"))
+
+    def _dropped_columns(self) -> list[str]:
+        """Those whose cells are shared out among the rows that they give."""
+        dropped = [own for siblings in self._siblings.values() for own in siblings.values()]
+        is_shared_out = self._is_wide or self._has_samples(self._surveys[self.response_columns[0]])
+        return [*self.response_columns, *dropped] if is_shared_out else []
 
 
-def _response_column(names: list[str], asked_for: str | None, path: Path | str) -> str:
-    conversations = find_column(names, MESSAGES, path)
-    if asked_for:
-        return named_column(names, asked_for, path)
-    # Beside a conversation, a column called "text" is usually the same conversation written out.
-    usual_names = SPECIFIC_RESPONSE if conversations else RESPONSE
-    found = find_column(names, usual_names, path, "Pass --column.") or conversations
-    if found is None:
-        raise VoiceswitchError(
-            f"Cannot tell which column of {path} holds the responses. Pass --column with one of {names}."
-        )
-    return found
+def _dicts(rows: pd.DataFrame) -> Iterator[Row]:
+    names = list(rows.columns)
+    return (dict(zip(names, cells, strict=True)) for cells in rows.itertuples(index=False, name=None))
 
 
-def _prompt_column(names: list[str], asked_for: str | None, response_column: str, path: Path | str) -> str | None:
-    if asked_for:
-        return named_column(names, asked_for, path)
-    others = [name for name in names if name != response_column]
-    return find_column(others, (*PROMPT, *MESSAGES), path, "Pass --prompt-column.")
-
-
-def _turns(row_number: int, messages: list[Message]) -> list[_Turn]:
-    """Pair each of the assistant's messages with the user's last one before it."""
-    turns: list[_Turn] = []
-    question = ""
-    for message in messages:
-        if message.role == "user":
-            question = message.content
-        elif message.role == "assistant":
-            turns.append(_Turn(row_number, len(turns) + 1, question, message.content))
-    if not turns:  # it keeps its row, with nothing to label
-        turns.append(_Turn(row_number, None, question, ""))
-    return turns
-
-
-def _roles(cell: Any) -> set[str]:
-    """Tell who speaks in a cell: nobody, if it is text that only looks like JSON."""
-    is_list = isinstance(native(cell), list)
-    looks_like_list = isinstance(cell, str) and cell.startswith("[")
-    if not is_list and not looks_like_list:
-        return set()
-    try:
-        return {message.role for message in parse_messages(cell)}
-    except VoiceswitchError:
-        return set()
-
-
-def read_labelled(path: Path | str, label: str, column: str | None = None) -> pd.DataFrame:
+def read_labelled(path: Path | str, label: str, choices: Choices = Choices()) -> pd.DataFrame:  # noqa: B008
     """Read the `prompt`, `response` and whole-number `value` of each row that has both a response and this label."""
-    transcripts = Transcripts(path, column)
+    transcripts = Transcripts(path, choices)
     label_column = named_column(transcripts.columns, label, path)
     levels = label_levels(label_column)
     labelled = []
-    for rows, prompts, responses in transcripts.chunks():
+    for rows, prompts, responses, _ in transcripts.chunks():
         for number, cell, prompt, response in zip(rows.index, rows[label_column], prompts, responses, strict=True):
             value = label_value(cell, label_column, levels, transcripts.table.place(number))
             if value is not None and response.strip():

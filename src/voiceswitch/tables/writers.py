@@ -70,11 +70,21 @@ def write_workbook(chunks: Chunks, path: Path) -> None:
     sheet = book.create_sheet()
     try:
         for number, row in enumerate(_rows(chunks), start=1):
-            if number > MAX_SHEET_ROWS:
-                raise VoiceswitchError(f"A workbook holds {MAX_SHEET_ROWS:,} rows at most. Write .csv or .parquet.")
+            require_room_in_sheet(number, ())
             sheet.append([workbook_cell(sheet, value) for value in row])
     finally:
         book.save(path)  # also after an error, since only saving clears openpyxl's scratch file away
+
+
+def require_room_in_sheet(rows: int, texts: Iterable[str]) -> None:
+    if rows > MAX_SHEET_ROWS:
+        raise VoiceswitchError(f"A workbook holds {MAX_SHEET_ROWS:,} rows at most. Write .csv or .parquet.")
+    for text in texts:
+        if len(text) > MAX_CELL_CHARACTERS:
+            raise VoiceswitchError(
+                f"The text that starts {text[:30]!r} is over the {MAX_CELL_CHARACTERS:,} characters that a workbook's "
+                "cell holds. Write .csv, .jsonl or .parquet."
+            )
 
 
 def workbook_cell(sheet: Any, value: Any) -> Any:
@@ -86,11 +96,7 @@ def workbook_cell(sheet: Any, value: Any) -> Any:
     if value is None or is_exact_number or is_local_date:
         return WriteOnlyCell(sheet, value)
     text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", as_text(value))
-    if len(text) > MAX_CELL_CHARACTERS:
-        raise VoiceswitchError(
-            f"The text that starts {text[:30]!r} is over the {MAX_CELL_CHARACTERS:,} characters that a workbook's cell "
-            "holds. Write .csv, .jsonl or .parquet."
-        )
+    require_room_in_sheet(1, [text])
     cell = WriteOnlyCell(sheet, text)
     cell.data_type = "s"
     return cell

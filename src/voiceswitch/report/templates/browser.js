@@ -1,15 +1,15 @@
 // The response browser. Only one page of rows is ever in the document, and texts enter it only as text nodes.
 
 const PAGE_SIZE = 20;
-const FIELDS = ["pair", "condition", "arm", "kind", "prompt_id", "turn", "purpose"];
 
 const byId = (id) => document.getElementById(id);
 const form = byId("filters");
 const controls = form.elements;
 
-const { columns, labels, traces } = await unpack(byId("packed-responses").textContent);
+const { columns, fields, labels, traces } = await unpack(byId("packed-responses").textContent);
 const traceOf = new Map(traces);
 const rows = columns.key.map((_, index) => readRow(index));
+rows.forEach((row, at) => (row.opening = (row.goes_on ?? row.turn > 1) ? rows[at - 1].opening : at));
 const hasTurns = rows.some((row) => row.turn > 1);
 const labelTests = new Map();
 let matches = []; // the first matching reply of each conversation
@@ -37,10 +37,9 @@ function readRow(index) {
 
 // A conversation's turns are consecutive rows.
 function conversationOf(row) {
-  const start = row.index - (row.turn - 1);
   let end = row.index + 1;
-  while (rows[end]?.turn > 1) end++;
-  return rows.slice(start, end);
+  while (rows[end]?.opening === row.opening) end++;
+  return rows.slice(row.opening, end);
 }
 
 // Filters
@@ -52,8 +51,9 @@ function firstOfEach(field) {
 }
 
 function fillFilters() {
-  for (const field of FIELDS) {
+  for (const field of fields) {
     for (const row of firstOfEach(field)) {
+      if (row[field] === null) continue;
       const text = field === "prompt_id" ? `${row.prompt_id}: ${row.prompt.slice(0, 90)}` : row[field];
       controls[field].add(new Option(text, row[field]));
     }
@@ -74,7 +74,7 @@ function fillFilters() {
 
 function applyFilters() {
   const tests = [];
-  for (const field of FIELDS) {
+  for (const field of fields) {
     const wanted = controls[field].value;
     if (wanted) tests.push((row) => String(row[field]) === wanted);
   }
@@ -91,7 +91,7 @@ function applyFilters() {
   matches = rows.filter((row) => tests.every((passes) => passes(row)));
   let counted = `${matches.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} responses`;
   matching = new Set(matches);
-  matches = matches.filter((row, at) => conversationOf(row)[0].index > (matches[at - 1]?.index ?? -1));
+  matches = matches.filter((row, at) => row.opening > (matches[at - 1]?.index ?? -1));
   if (hasTurns) counted += `, in ${matches.length.toLocaleString("en")} conversations`;
   byId("count").textContent = partners ? `${counted}, each beside its match` : counted;
   showPage(0);
@@ -107,7 +107,7 @@ function element(tag, className, ...children) {
 }
 
 function settingName(row) {
-  return `${row.condition} · ${row.arm}`;
+  return [row.condition, row.arm].filter(Boolean).join(" · ");
 }
 
 function labelText(label, value) {
@@ -176,13 +176,14 @@ function card(row) {
   const judged = labels.some((label) => label.value[row.index] !== null);
   const chips = judged ? labels.map((label) => labelChip(label, row)) : [element("span", "chip missing", "unjudged")];
   const length = `${row.tokens} tokens${row.finish === "length" ? ", cut off" : ""}`;
-  node.append(element("div", "chips", ...chips, element("span", "chip", length)));
+  if (row.tokens !== null) chips.push(element("span", "chip", length));
+  node.append(element("div", "chips", ...chips));
   return node;
 }
 
 function rowNode(row) {
-  const origin = [row.pair, row.kind, row.prompt_id, `repetition ${row.rep}`];
-  if (row.purpose !== "measure") origin.push(`sampled to ${row.purpose}`);
+  const origin = row.origin ? [row.origin] : [row.pair, row.kind, row.prompt_id, `repetition ${row.rep}`].filter(Boolean);
+  if (row.purpose && row.purpose !== "measure") origin.push(`sampled to ${row.purpose}`);
   return element("div", "row", element("p", "note", origin.join(" · ")), ...conversationOf(row).flatMap(turnNodes));
 }
 
@@ -228,7 +229,7 @@ for (const link of document.querySelectorAll("[data-key]")) {
   link.addEventListener("click", () => clearFilters(`key:${link.dataset.key}`));
 }
 document.querySelector("#responses .trace-key").hidden = traceOf.size === 0;
-controls.turn.parentElement.hidden = !hasTurns;
+if (controls.turn) controls.turn.parentElement.hidden = !hasTurns;
 form.classList.toggle("with-turns", hasTurns);
 fillFilters();
 applyFilters();

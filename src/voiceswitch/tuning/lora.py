@@ -1,0 +1,192 @@
+"""Training a LoRA adapter, in a way that goes on after a kill."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import peft
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from voiceswitch.core.atomic import replacing, replacing_folder
+from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.stage import stage
+from voiceswitch.engine.hooks import find_blocks, with_gradients
+from voiceswitch.tuning.predictions import Predictions, Text, divergence, in_passes, response_logits
+
+_STATE = "training.pt"
+_STEPS_A_SAVE = 8
+_TOKENS_A_PASS = 640
+
+
+class Lesson(NamedTuple):
+    """A response to learn or, with `anchor`, one on which to keep the original's predictions."""
+
+    text: Text
+    anchor: Predictions | None = None
+    disclaims: bool = False
+    forks: tuple[tuple[int, ...], ...] = ()  # at each of its first positions, the tokens that lead to a disclaimer
+
+
+class Recipe(NamedTuple):
+    rank: int = 8
+    frozen_share: float = 0.5  # of the blocks, from the first: no gradient passes through those
+    epochs: int = 3
+    batch: int = 8
+    # Relative to each weight's own size, which differs sixfold between SmolLM2 and OLMo.
+    down_rate: float = 0.01
+    up_rate: float = 4e-4
+    # Whether a response disclaims is mostly settled by its opening. The later tokens are mostly the sampler's noise.
+    opening_tokens: int = 8
+    later_weight: float = 0.2
+    tokens: int = 24  # of a response; the rest is left out
+    anchor_weight: float = 4.0
+    fork_weight: float = 0.5
+    needless_margin: float = 5.0  # in log odds against a disclaiming opening
+    needed_margin: float = 2.0  # and for one
+
+
+RECIPE = Recipe()
+
+
+def epoch_folder(folder: Path, epoch: int) -> Path:
+    return folder / f"epoch-{epoch}"
+
+
+def train(network: Any, lessons: Sequence[Sequence[Lesson]], recipe: Recipe, seed: int, folder: Path) -> None:
+    """Write the adapter after each epoch. An epoch has one lesson of each prompt."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        adapted = _with_lora(network, recipe)
+    weights = {name: weight for name, weight in adapted.named_parameters() if weight.requires_grad}
+    optimizer = torch.optim.AdamW(_parameter_groups(adapted, recipe), weight_decay=0)
+    batches = list(_batches(lessons, recipe, seed))
+    steps_an_epoch = len(batches) // recipe.epochs
+    done = _restore(folder / _STATE, weights, optimizer)
+
+    with stage("Training the adapter", len(batches) - done, "steps") as training, with_gradients(adapted):
+        for step, batch in enumerate(batches[done:], done + 1):
+            for group in optimizer.param_groups:
+                group["lr"] = group["peak"] * _schedule(step, len(batches))
+            optimizer.zero_grad()
+            _backward(adapted, batch, recipe)
+            if not nn.utils.clip_grad_norm_(weights.values(), 1.0).isfinite():
+                raise VoiceswitchError(f"Training overflows in {network.dtype}. Use --dtype bfloat16 or float32.")
+            optimizer.step()
+
+            epoch, within = divmod(step, steps_an_epoch)
+            if not within:
+                with replacing_folder(epoch_folder(folder, epoch)) as scratch:
+                    adapted.save_pretrained(scratch, save_embedding_layers=False)
+            if not within or step % _STEPS_A_SAVE == 0:
+                with replacing(folder / _STATE) as scratch:
+                    torch.save({"step": step, "weights": weights, "optimizer": optimizer.state_dict()}, scratch)
+            training.advance(1)
+    (folder / _STATE).unlink()
+
+
+def _with_lora(network: Any, recipe: Recipe) -> Any:
+    blocks = find_blocks(network)
+    layers = list(range(int(len(blocks) * recipe.frozen_share), len(blocks)))
+    linear = {}
+    for layer in layers:
+        for name, module in blocks[layer].named_modules():
+            if isinstance(module, nn.Linear | Conv1D):
+                linear[name.rpartition(".")[2]] = module
+    if hasattr(network.config, "conv_kernel") or hasattr(network.config, "mamba_d_conv"):
+        linear.pop("out_proj", None)  # Mamba's kernel reads this weight itself, and would pass an adapter by
+    path = next(name for name, module in network.named_modules() if module is blocks)
+    config = peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=recipe.rank,
+        lora_alpha=2 * recipe.rank,
+        target_modules=sorted(linear),
+        layers_to_transform=layers,
+        layers_pattern=path.rpartition(".")[2],
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in linear.values()),
+    )
+    try:
+        return peft.get_peft_model(network, config)
+    except ValueError as error:
+        kind = network.config.model_type
+        raise VoiceswitchError(f"peft cannot put a LoRA adapter on this {kind} model: {error}") from error
+
+
+def _parameter_groups(adapted: Any, recipe: Recipe) -> list[dict[str, Any]]:
+    groups = []
+    for module in adapted.modules():
+        if getattr(module, "lora_A", None):
+            down, up = module.lora_A["default"].weight, module.lora_B["default"].weight
+            row_norm = float(module.get_base_layer().weight.float().norm()) / math.sqrt(len(up))
+            groups.append({"params": [down], "peak": recipe.down_rate / math.sqrt(down.shape[1])})
+            groups.append({"params": [up], "peak": recipe.up_rate * row_norm})
+    return groups
+
+
+def _schedule(step: int, steps: int) -> float:
+    """The share of the peak rate: it rises over the first twentieth, and falls over the last third."""
+    return min(1, 20 * step / steps, 3 * (steps + 1 - step) / steps)
+
+
+def _batches(lessons: Sequence[Sequence[Lesson]], recipe: Recipe, seed: int) -> Iterator[list[Lesson]]:
+    random = np.random.default_rng(seed)
+    for epoch in range(recipe.epochs):
+        order = random.permutation(len(lessons))
+        for places in np.array_split(order, math.ceil(len(order) / recipe.batch)):
+            yield [_shortened(lessons[place][epoch % len(lessons[place])], recipe.tokens) for place in places]
+
+
+def _shortened(lesson: Lesson, tokens: int) -> Lesson:
+    prompt, response = lesson.text
+    anchor = lesson.anchor and Predictions(*(rows[:tokens] for rows in lesson.anchor))
+    return lesson._replace(text=Text(prompt, response[:tokens]), anchor=anchor)
+
+
+def _backward(adapted: Any, batch: list[Lesson], recipe: Recipe) -> None:
+    """Add up the batch's gradient in passes of a bounded size."""
+    for places in in_passes([lesson.text for lesson in batch], _TOKENS_A_PASS):
+        lessons = [batch[place] for place in places]
+        logits = response_logits(adapted, [lesson.text for lesson in lessons])
+        losses = [_loss(lesson, own, recipe) for lesson, own in zip(lessons, logits, strict=True)]
+        (torch.stack(losses).sum() / len(batch)).backward()
+
+
+def _loss(lesson: Lesson, logits: Tensor, recipe: Recipe) -> Tensor:
+    if lesson.anchor:
+        return recipe.anchor_weight * divergence(lesson.anchor, logits)
+    targets = torch.tensor(lesson.text.response, device=logits.device)
+    surprise = nn.functional.cross_entropy(logits, targets, reduction="none")
+    weights = torch.full_like(surprise, recipe.later_weight)
+    weights[: recipe.opening_tokens] = 1
+    return (weights * surprise).sum() / weights.sum() + recipe.fork_weight * _fork_loss(lesson, logits, recipe)
+
+
+def _fork_loss(lesson: Lesson, logits: Tensor, recipe: Recipe) -> Tensor:
+    """Push the odds of a disclaiming opening well past even, the way that the lesson goes.
+
+    Imitation alone stops pushing once a response is likely, and that is too soon for new prompts to follow.
+    """
+    loss = logits.new_zeros(())
+    for own, tokens in zip(logits, lesson.forks, strict=False):
+        if tokens:
+            leads_there = torch.zeros_like(own, dtype=torch.bool)
+            leads_there[list(tokens)] = True
+            log_odds = own[leads_there].logsumexp(0) - own[~leads_there].logsumexp(0)
+            shortfall = recipe.needed_margin - log_odds if lesson.disclaims else recipe.needless_margin + log_odds
+            loss = loss + nn.functional.softplus(shortfall)
+    return loss
+
+
+def _restore(path: Path, weights: dict[str, Tensor], optimizer: torch.optim.Optimizer) -> int:
+    """Take up the saved state, if there is one, and give the number of steps that are done."""
+    if not path.is_file():
+        return 0
+    state = torch.load(path, map_location="cpu", weights_only=True)
+    with torch.no_grad():
+        for name, weight in weights.items():
+            weight.copy_(state["weights"][name])
+    optimizer.load_state_dict(state["optimizer"])
+    return state["step"]

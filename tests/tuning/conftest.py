@@ -1,0 +1,2 @@
+from report.conftest import chromium, visit  # noqa: F401
+from study.lab import lab, models  # noqa: F401
