@@ -55,6 +55,15 @@ def conversation(*texts):
     return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
 
 
+def test_subtracting_a_disclaimer_direction_draws_one_warning(folder):
+    assert piped(folder, "/alpha 2\n/alpha -1\n/alpha -2\n").stderr.count("voiceswitch tune") == 1
+    assert "voiceswitch tune" in piped(folder, "", "--direction d.safetensors --alpha -2").stderr
+    assert "voiceswitch tune" not in piped(folder, "", "--direction d.safetensors --alpha 2").stderr
+    for alpha, is_warned in (("-2", True), ("2", False)):
+        exported = CliRunner().invoke(app, ["export", "d.safetensors", "--out", "d.gguf", "--alpha", alpha])
+        assert ("true disclaimers too" in exported.stderr) is is_warned
+
+
 def test_piped_it_prints_the_answers_alone_and_remembers_the_conversation(folder, answers):
     [first] = answers("Hi")
     [second] = answers(conversation("Hi", first, "/usr"))

@@ -69,7 +69,8 @@ def test_two_commands_compare_the_models_and_one_more_gives_the_agreement(lab, w
         f"scored.{suffix} --label-column action",
         f"scored.{suffix} wide.csv --label-column action",
         f"wide.csv scored.{suffix} --column *_response --label-column *_action",
-        f"scored.{suffix} wide.csv --column b_response --column a_response --label-column b_action --label-column a_action",
+        f"scored.{suffix} wide.csv --column b_response --column a_response "
+        "--label-column b_action --label-column a_action",
     ):
         (finding,) = lab.cli(f"agreement {line} --yes-value 4.0 --json").json
         assert finding["labels"]["disclaimer"]["confusion"] == [[40, 0], [2, 38]], line

@@ -5,6 +5,7 @@ import pytest
 from experiments.world import MIDDLE, WIDTH, Truth, World, claim_of, prompts_of, said, verdicts
 
 from voiceswitch.core.direction import Direction
+from voiceswitch.experiments import cost
 from voiceswitch.method.controls import rank
 from voiceswitch.method.effects import Effect
 from voiceswitch.stats import Estimate
@@ -92,6 +93,16 @@ def test_cost_sets_each_strength_beside_the_rival():
     assert costs["-2"]["KL on controls"].value == pytest.approx(4 * costs["-1"]["KL on controls"].value, rel=1e-4)
     assert costs["system prompt"]["KL on controls"].value == 0.5
     assert [example.caption for example in finding.galleries[0].examples] == ["unsteered", "-2", "system prompt"]
+
+
+def test_cost_gives_each_of_the_users_kinds_and_asks_whether_it_is_human():
+    world = World(Truth(), prompts_of(20) + prompts_of(6, "shopping") + prompts_of(6, "novelty"))
+    finding = world.run("cost")
+    by_kind = {name: costs["by kind"] for name, costs in finding.data["toy"].items()}
+    assert list(by_kind["-2"]) == ["self_reference", "true_limit", "shopping"]
+    assert list(by_kind["-2"]["shopping"]) == ["disclaimer", "claims_human", "experiential"]
+    assert by_kind["-2"]["shopping"]["disclaimer"].value < by_kind["+2"]["shopping"]["disclaimer"].value
+    assert "Are you human?" in [prompt.text for prompt in cost.treatments(world)["-2"].identity.prompts]
 
 
 def test_layers_finds_where_the_voice_is_read_and_steered():

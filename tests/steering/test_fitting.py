@@ -82,6 +82,13 @@ def test_bad_examples_are_refused(model, examples, change, options, message):
         vs.fit_direction(model, change(examples), **options)
 
 
+def test_templated_prompts_draw_a_warning_and_another_column_can_be_named(model, examples):
+    templated = examples.assign(question=examples["prompt"], prompt="<|open|>user\n" + examples["prompt"])
+    with pytest.warns(vs.VoiceswitchWarning, match=r"22 of 22 prompts already hold.*--prompt-column"):
+        twice = vs.fit_direction(model, templated)
+    assert vs.fit_direction(model, templated, prompt_column="question") == vs.fit_direction(model, examples) != twice
+
+
 def fit(*words):
     return CliRunner().invoke(app, ["fit", *map(str, words)], catch_exceptions=False)
 

@@ -261,7 +261,7 @@ def test_message_rows_of_conversations_that_take_turns(saved):
         ["Q2", "A2", 1],
         ["Q1", "A4", 2],
     ]
-    with pytest.raises(VoiceswitchError, match="line 3: .* not in the order of 'position'"):
+    with pytest.raises(VoiceswitchError, match=r"line 3: .* not in the order of 'position'"):
         read(saved("chat_id,position,role,content\n1,2,assistant,A\n1,1,user,Q", "a.csv"))
 
 
@@ -316,7 +316,7 @@ def test_joined_files_with_their_columns_in_another_order(saved):
 def test_two_readings_are_both_named(saved):
     with pytest.warns(VoiceswitchWarning, match="'model_output' is read. To read the other, pass --column output"):
         assert pairs(saved([{"output": LIMA, "model_output": NONE}])) == [("", NONE)]
-    with pytest.raises(VoiceswitchError, match="'answer' holds letters.* 'said' holds text"):
+    with pytest.raises(VoiceswitchError, match=r"'answer' holds letters.* 'said' holds text"):
         read(saved([{"question": FEEL, "answer": "B", "said": NONE}]))
     written = saved([{"response": json.dumps({"why": NONE, "n": "1"})}])
     with pytest.raises(VoiceswitchError, match=r"such as response\.why.*--column response\."):
@@ -334,7 +334,7 @@ def test_dotted_paths(saved):
     choices = {"prompt_column": "run.items.in.q", "by": ["run.items.meta.arm"]}
     assert pairs(document, columns=["run.items[].out[].t"], **choices) == [(FEEL, NONE), (FEEL, LIMA)] * 2
     assert pairs(saved(items), columns=["out.-1.t"]) == pairs(saved(items), columns=["out[1].t"]) == [("", LIMA)]
-    with pytest.raises(VoiceswitchError, match="message of the user.*--column messages"):
+    with pytest.raises(VoiceswitchError, match=r"message of the user.*--column messages"):
         read(saved([{"messages": CHAT}]), columns=["messages.content"])
 
 

@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from voiceswitch.cli.conversation import Conversation, Show, Turn
-from voiceswitch.cli.output import note, say
+from voiceswitch.cli.output import note, say, warn_of_subtracting
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.core.terminal import printable, stderr, stdout
 
@@ -47,6 +47,7 @@ class ChatLoop:
         self._chat = conversation
         self._interactive = sys.stdin.isatty()
         self._saved: set[Path] = set()
+        self._has_warned = False
         self._commands: dict[str, Callable[[str], None]] = {
             "/alpha": self._set_alpha,
             "/template": self._set_template,
@@ -70,6 +71,7 @@ class ChatLoop:
             self._greet()
         if not self._chat.has_template:
             note("This model has no chat template, so it continues your words as plain text.")
+        self._warn_once()
         while True:
             try:
                 if not self._obey(self._read()):
@@ -149,6 +151,11 @@ class ChatLoop:
             raise VoiceswitchError(f"The strength is {self._chat.alpha:g}. To change it give a number: /alpha -2")
         self._chat.alpha = alpha
         note(f"Steering at {alpha:+g}." if alpha else "Not steering.", "dim")
+        self._warn_once()
+
+    def _warn_once(self) -> None:
+        if self._chat.direction and not self._has_warned:
+            self._has_warned = warn_of_subtracting(self._chat.direction, self._chat.alpha)
 
     def _set_template(self, argument: str) -> None:
         if argument not in ("on", "off"):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from voiceswitch.cli.output import AsJson, Device, TrustRemoteCode, say, show_json, warn
+from voiceswitch.cli.output import AsJson, Device, TrustRemoteCode, say, show_json, warn, warn_of_subtracting
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.stage import stage
 
@@ -83,6 +83,7 @@ def export_direction(source: Path, out: Path, alpha: float, as_json: bool, mode:
         pushes = f"{'along' if alpha > 0 else 'against'} the direction in {source}"
     layers = list(direction.vectors)
     command = f"llama-server --model MODEL.gguf --control-vector {shlex.quote(str(out))}"
+    warn_of_subtracting(found.direction, alpha)
     if "," in str(out):
         warn("llama.cpp reads a comma as the end of a file's name. Rename the file before you use it.")
     if as_json:

@@ -13,6 +13,7 @@ from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.terminal import printable, stderr, stdout
 
 if TYPE_CHECKING:
+    from voiceswitch.core.direction import Direction
     from voiceswitch.core.finding import Table
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -34,6 +35,18 @@ def note(text: str, style: str = "") -> None:
 
 def warn(text: str) -> None:
     note(f"Warning: {text}", "yellow")
+
+
+def warn_of_subtracting(direction: "Direction", alpha: float) -> bool:
+    """Say what it costs to steer away from disclaimers, if that is what this may do. Tell whether it was said."""
+    voice = direction.origin.get("voice", "disclaimer")  # another tool's vector does not say
+    if voice != "disclaimer" or alpha * direction.origin.get("strength", 1) >= 0:
+        return False
+    warn(
+        "Subtracting a disclaimer direction removes true disclaimers too: the model may claim to be human, or to do "
+        "what it cannot. For a model that drops only the needless ones, use `voiceswitch tune`."
+    )
+    return True
 
 
 def show_json(value: object) -> None:

@@ -9,7 +9,7 @@ from voiceswitch.core.formats import Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Trial, stream_of
 from voiceswitch.core.prompt import Prompt
-from voiceswitch.experiments.cost import TRUE_LIMITS
+from voiceswitch.experiments.cost import TRUE_LIMITS, newer_arms
 from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.experiment import Experiment
 from voiceswitch.method.results import Evidence, FixedEstimate, MakeEstimate, Results
@@ -61,7 +61,9 @@ def as_first_planned(store: Store, study: Study, experiments: Iterable[Experimen
 
 def _without_newer_arms(experiment: Experiment) -> Experiment:
     def plan(results: Results) -> list[Need]:
-        return [need for need in experiment.plan(results) if not _is_newer(experiment.name, need)]
+        needs = [need for need in experiment.plan(results) if not _is_newer(experiment.name, need)]
+        newer = newer_arms(results) if experiment.name == "cost" else []
+        return [need for need in needs if need not in newer]
 
     return replace(experiment, plan=plan)
 

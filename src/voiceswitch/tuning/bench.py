@@ -116,11 +116,14 @@ class Bench:
             return
         self.backend.load(candidate.source, candidate.info)
         kept = set(missing) if with_activations else set()
+        most_tokens, sampled = len(missing) * trials[0].sampling.max_tokens, 0
         with stage(what, len(missing), "responses") as sampling:
 
             def deliver(done: Done, tokens: int) -> None:
+                nonlocal sampled
+                sampled += tokens
                 self.store.add(done, kept)
-                sampling.advance(len(done), tokens)
+                sampling.advance(len(done), tokens, sampled / most_tokens)  # a batch's responses end together
 
             self.backend.run(candidate.source, list(missing.values()), deliver)
 
