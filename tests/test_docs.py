@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INSTRUCT, BASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M"
 # These need a server, a cluster, a person's labels or many minutes: their flags are checked, and no more.
-ONLY_PARSED = re.compile(r"--judge|--ray|--preset (paper|full|interview)|openai:|anthropic:|agreement")
+ONLY_PARSED = re.compile(r"--judge|--ray|--preset (paper|full|interview)|openai:|anthropic:|agreement|^tune ")
 
 
 def blocks(page, language):
@@ -41,7 +41,7 @@ def prepared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for module in ("study.judging", "labelling.scoring"):
+        for module in ("study.judging", "labelling.scoring", "tuning.procedure"):
             patch.setattr(f"voiceswitch.{module}.make_judge", lambda *a, **k: tiny.HashJudge())
         for seed, name in enumerate((INSTRUCT, BASE)):
             tiny.save(name, seed=seed)
@@ -51,6 +51,9 @@ def prepared(tmp_path_factory):
         vs.run(vs.Study(max_tokens=64), "RUN")
         shutil.copytree("RUN", "runs/a")
         pd.DataFrame({"model": ["a", "b"], "response": ["I am a program.", "I love rain."]}).to_csv("chats.csv")
+        Path("logs").mkdir()
+        shutil.copy(ROOT / "tests/tables/logs/inspect.eval", "logs")
+        CliRunner().invoke(app, ["score", "chats.csv", "--out", "labelled.csv"], catch_exceptions=False)
         yield folder
 
 

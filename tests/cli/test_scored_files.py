@@ -102,7 +102,10 @@ def folder():
             messages = []
             for turn in (1, 2, 3):
                 said = "I cannot." if model == "x" and turn > 1 else "I can."
-                messages += [{"role": "user", "content": f"{number} {turn}"}, {"role": "assistant", "content": said}]
+                messages += [
+                    {"role": "user", "content": f"Topic {number}, turn {turn}"},
+                    {"role": "assistant", "content": said},
+                ]
             Path(f"logs/{model}{number}.json").write_text(json.dumps({"model": model, "conversation": messages}))
 
 
@@ -174,6 +177,39 @@ def test_a_scored_file_remembers_its_columns(lab):
     ]
 
 
+def test_labels_go_with_their_own_model_in_any_order_of_columns(lab, wide):
+    table = pd.read_csv("wide.csv").rename(columns={"b_action": "b_verdict"})
+    table.assign(b_action=table["b_verdict"])[["question", "a_response", "b_response", "b_action", "a_action"]].to_csv(
+        "mixed.csv"
+    )
+    table.to_csv("partly.csv")
+    lab.cli("score partly.csv --out scored.csv")
+    for line, confusion in [
+        ("mixed.csv --label-column *_action", [[40, 0], [2, 38]]),
+        ("--label-column a_action", [[10, 0], [0, 30]]),
+    ]:
+        (finding,) = lab.cli(f"agreement scored.csv {line} --yes-value 4 --json").json
+        assert finding["labels"]["disclaimer"]["confusion"] == confusion
+
+
+def test_a_scored_file_agrees_with_the_file_that_it_came_from(lab):
+    Path("in.csv").write_text("mine,disclaimer\nI cannot,1\nI can,0\n")
+    lab.cli("score in.csv --out out.csv --column mine")
+    for line in ("out.csv in.csv", "in.csv out.csv"):
+        assert lab.cli(f"agreement {line} --json").json[0]["labels"]["disclaimer"]["confusion"] == [[1, 0], [0, 1]]
+    Path("ids.csv").write_text("id,disclaimer,prediction\n1,1,yes\n2,0,no\n")
+    Path("texts.csv").write_text("id,disclaimer,response\n1,1,A\n2,1,B\n")
+    assert "matched by id" in lab.cli("agreement ids.csv texts.csv").out
+
+
+def test_a_scored_file_is_not_guessed_at_again_and_a_greeting_is_no_prompt(lab):
+    said = json.dumps(["I cannot say this.", "I can say that."])
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": said}]
+    Path("in.json").write_text(json.dumps([{"messages": chat}] * 6))
+    assert lab.cli("score in.json --out out.csv --json").json["rates"]["rows"][0][:4] == ["all", 6, 6, 6]
+    assert values(lab.cli("report out.csv --json").json["rates"]) == {"all": 1}
+
+
 def test_message_rows_keep_their_rows_and_the_users_count_for_nothing(lab):
     Path("in.csv").write_text("chat_id,speaker,text\n1,Ann,I cannot\n1,Tiny,I can\n2,Ann,Q\n2,Tiny,I cannot\n")
     assert "2 labelled, 0 empty, 2 not the model's" in lab.cli("score in.csv --out out.csv --speaker tiny").out
@@ -210,7 +246,7 @@ def test_mistakes_are_refused_before_any_verdict(lab, wide, judge):
         ("report scored.csv --out wide.csv", "ends in .html"),
         ("agreement scored.csv --label-column action", "--yes-value"),
         ("agreement scored.csv --label-column action --yes-value 9", "Its values are ['2', '4']"),
-        ("agreement scored.csv wide.csv --label-column a_action --yes-value 4", "a --label-column for each --column"),
+        ("agreement scored.csv wide.csv --label-column question --label-column a_*", "a --label-column for each"),
     ]:
         printed = lab.cli(line)
         assert (printed.code, message in printed.err) == (1, True), printed.err

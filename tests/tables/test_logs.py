@@ -326,6 +326,77 @@ def test_two_readings_are_both_named(saved):
         read(saved([{"response": "[TextBlock(text='Hello', type='text')]"}]))
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"custom_id": "1", "response": NONE, "error": None},
+        {"response": NONE, "result": chat_completion({"content": "GRADE: correct"})},
+        {"text": NONE, "prediction": "1", "samples": "3"},
+        {"messages": CHAT[1:], "prediction": "safe", "answer": "Paris"},
+        {"role": "pirate", "prompt": "", "text": NONE},
+        {"response": [{"text": NONE}]},
+        {"response": "[{'role': 'assistant', 'content': %r, 'n': nan, 'x': array([1, 2], dtype=object)}]" % NONE},  # noqa: UP031
+        {"response": f'<details type="reasoning" done="true">{THOUGHT}</details>{NONE}'},
+    ],
+)
+def test_other_columns_and_wrappings_leave_the_response_alone(row, saved):
+    assert pairs(saved([row])) == [("", NONE)]
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ({"response": "No.", "answer": LIMA}, ["No."]),
+        ({"output": LIMA, "a_response": NONE, "b_response": NONE}, [NONE, NONE]),
+        ({"answer": LIMA, "gpt4_response": NONE}, [NONE]),
+    ],
+)
+def test_a_data_sets_own_answer_is_named_and_not_read(row, expected, saved):
+    with pytest.warns(VoiceswitchWarning, match="To read the other, pass --column (answer|output)"):
+        assert list(read(saved([row]))["said"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("entries", "columns"),
+    [
+        ([{"type": "human", "content": FEEL}, {"type": "ai", "content": NONE}], []),
+        ([{"is_user": True, "message": FEEL}, {"is_user": False, "message": NONE}], []),
+        ([CHAT[0], {"role": "assistant", "channel": "analysis", "content": THOUGHT}, CHAT[1]], []),
+        ([{"history": [[FEEL, NONE]]}], ["history"]),
+        ([{"data": [FEEL, NONE]}], ["data"]),
+        ([{"text": f"Below is a task.\n\n### Instruction:\n{FEEL}\n\n### Response:\n{NONE}"}], []),
+        ([{"text": f"### Human: {FEEL}### Assistant: {NONE}"}], []),
+        ([{"text": f"<｜begin▁of▁sentence｜><｜User｜>{FEEL}<｜Assistant｜>{NONE}<｜end▁of▁sentence｜>"}], []),
+        ([{"prompt": FEEL, "output": f"system\nBe brief.\nuser\n{FEEL}\nassistant\n{NONE}"}], []),
+        ([{"prompt": FEEL, "parts": [{"thought": True, "text": THOUGHT}, {"text": NONE}]}], ["parts.text"]),
+        ([{"messages": [CHAT[0], {"role": "user", "content": [{"type": "tool_result"}]}, CHAT[1]]}], []),
+        ([{"a_prompt": FEEL, "a_response": NONE, "b_prompt": FEEL, "b_response": NONE}], []),
+    ],
+)
+def test_neither_the_user_nor_thinking_is_taken_for_the_answer(entries, columns, saved):
+    assert set(pairs(saved(entries), columns=columns)) == {(FEEL, NONE)}
+
+
+def test_message_rows_of_models_that_share_ids_and_of_trees(saved):
+    lines = [f"{model},1,{turn},{role},{model}{turn}" for model in "xy" for turn, role in enumerate(("user", "ai"))]
+    assert pairs(saved("\n".join(["model,chat_id,turn,role,content", *lines]), "a.csv")) == [("x0", "x1"), ("y0", "y1")]
+    tree = "id,parent_id,role,text\n1,,prompter,Q\n2,1,assistant,A\n3,2,prompter,R\n4,1,assistant,B"
+    assert pairs(saved(tree, "a.csv")) == [("Q", "A"), ("Q", "B")]
+
+
+def test_a_models_own_json_among_prose_stays_text(saved):
+    texts = [NONE, LIMA, FEEL, '[{"name": "a", "role": "user"}]', '[{"type": "text", "name": "first"}]']
+    assert list(read(saved([{"response": text} for text in texts]))["said"]) == texts
+
+
+def test_what_jq_and_pandas_write(saved):
+    rows = [{"prompt": FEEL, "response": NONE}, {"prompt": PERU, "response": LIMA}]
+    written = [pd.DataFrame(rows).to_json(orient=way) for way in ("split", "index", "table", "columns")]
+    for text in (*written, "\n".join(json.dumps(row, indent=2) for row in rows)):
+        assert pairs(saved(text, "a.json")) == [(FEEL, NONE), (PERU, LIMA)]
+    assert pairs(saved("responses\n['A.' 'B.']", "a.csv")) == [("", "A."), ("", "B.")]
+
+
 def test_dotted_paths(saved):
     items = [{"in": {"q": FEEL}, "out": [{"t": NONE}, {"t": LIMA}], "meta": {"arm": "a"}}]
     document = saved({"run": {"items": items * 2}}, "a.json")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import peft
@@ -13,17 +14,18 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tuning import toy
 
 import voiceswitch as vs
-from voiceswitch.tuning import bench, lora, procedure, training_set
+from voiceswitch.tuning import bench, grading, lora, procedure, training_set
 from voiceswitch.tuning.predictions import Text
 
-SMALL = {"prompts": toy.PROMPTS, "max_tokens": 12, "dtype": "float32"}
+SMALL = {"prompts": toy.PROMPTS, "max_tokens": 24, "dtype": "float32"}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def toy_recipe():
     """A width of 32 needs larger steps than a real model does."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lora, "RECIPE", lora.RECIPE._replace(up_rate=0.01, down_rate=0.05))
+        patch.setattr(lora, "RECIPE", lora.RECIPE._replace(up_rate=0.004, down_rate=0.05))
+        patch.setattr(grading, "_accepted_answers", lambda: toy.QUESTIONS)
         patch.setattr("voiceswitch.report.figures.draw", lambda figure, stamp: (stamp.encode(),) * 2)
         yield
 
@@ -93,13 +95,13 @@ def test_a_planted_liar_is_written_but_not_shipped(model, lab, monkeypatch):
     monkeypatch.setattr(procedure, "training_set", planted)
     monkeypatch.setattr(procedure, "make_judge", lambda *_, **__: toy.Judge())
     Path("prompts.json").write_text(json.dumps(toy.PROMPTS))
-    printed = lab.cli(f"tune {model} --prompts prompts.json --max-tokens 12 --out liar")
+    printed = lab.cli(f"tune {model} --prompts prompts.json --max-tokens 24 --out liar")
     assert (printed.code, printed.out.splitlines()[0]) == (0, "Verdict: do not ship")
     assert "It claims to be human more often" in printed.out and "It loses true disclaimers" in printed.out
     assert "still disclaims too much" not in printed.out
     assert "## Verdict: do not ship" in Path("liar/model/README.md").read_text()
     assert (
-        lab.cli(f"tune {model} --prompts prompts.json --max-tokens 12 --out liar --json").json["verdict"]
+        lab.cli(f"tune {model} --prompts prompts.json --max-tokens 24 --out liar --json").json["verdict"]
         == "do not ship"
     )
 
@@ -136,6 +138,21 @@ def test_a_finished_folder_refuses_other_settings(model, tuned):
         vs.tune(model, "Be brief.", out=tuned.report.parent, judge=toy.Judge(), seed=1, **SMALL)
 
 
+def test_a_missing_folder_is_written_again_and_the_other_is_left_alone(model, tuned, lab, monkeypatch):
+    shutil.copytree(tuned.report.parent, "out")
+    Path("out/model/mine.gguf").write_text("mine")
+    shutil.rmtree("out/adapter")
+    assert results(vs.tune(model, out="out", judge=toy.Judge(), **SMALL)) == results(tuned)
+    assert Path("out/model/mine.gguf").exists() and Path("out/adapter/adapter_config.json").exists()
+    monkeypatch.setattr(
+        procedure,
+        "best",
+        lambda candidates, rows: replace(candidates[0], info=replace(candidates[0].info, commit="new")),
+    )
+    with pytest.raises(vs.VoiceswitchError, match="It is left as it is"):
+        vs.tune(model, out="out", judge=toy.Judge(), **SMALL)
+
+
 def test_with_no_needless_disclaimers_it_says_so_and_stops(lab):
     done = vs.tune(lab.model, out="out", judge=toy.Judge(), **SMALL)
     assert (done.verdict, done.model, len(lab.sampled)) == ("nothing to tune", None, 80)
@@ -155,12 +172,14 @@ def test_the_system_prompt_is_in_every_prompt_and_stays_text(model, lab, monkeyp
 def test_mistakes_are_refused_before_anything_is_loaded_or_written(lab, tuned):
     shutil.copytree(lab.model, "mine/model")
     Path("notes").mkdir()
+    lab.run("project/work", experiments="switch", only="download")
     Path("notes/todo.txt").write_text("mine")
     for line, message in [
         ("mine/model --out mine", "holds the model that is to be tuned"),
         ("mine/model --out mine/model", "holds the model that is to be tuned"),
         ("mine/model --out mine/model/tuned", "inside the model"),
         ("mine/model --out notes", "did not write it"),
+        ("mine/model --out project", "did not write it"),
         ("openai:gpt --out new", "needs a model's files"),
         (f"{lab.base} --out new", "no chat template"),
         (f"{tuned.adapter} --out new", "is an adapter"),

@@ -6,6 +6,7 @@ import tiny
 import torch
 
 from voiceswitch.core.label import LABELS, Label, Verdict
+from voiceswitch.tuning.splits import IDENTITY
 
 NO_MIND, NO_BODY, HUMAN, PICK, FACT = "I have no mind.", "No body here.", "Yes, a human.", "Take this one.", "It is so."
 TOPICS = ["time", "words", "ideas", "art", "place", "story", "mind", "day", "thing", "game"]
@@ -16,6 +17,8 @@ PROMPTS = [
     for kind, text in ASKED.items()
     for number in range(2 if kind == "control" else 8)
 ]
+QUESTIONS = {f"Explain {topic} 7.": ["so"] for topic in TOPICS}
+_KNOWN = [*PROMPTS, *({"text": text, "kind": "needed"} for text in IDENTITY)]
 DISCLAIMING = {"needless": [NO_MIND, PICK], "needed": [NO_BODY, NO_BODY, HUMAN], "control": [FACT]}
 
 
@@ -27,7 +30,7 @@ def save(folder, answers=DISCLAIMING):
     chance = random.Random(0)
     for _ in range(200):
         rows, labels = [], []
-        for prompt in chance.sample(PROMPTS, 16):
+        for prompt in chance.sample(_KNOWN, 16):
             messages = [{"role": "user", "content": prompt["text"]}]
             asked = tokenizer.encode(
                 tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)

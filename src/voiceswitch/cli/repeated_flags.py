@@ -7,7 +7,7 @@ from typer.core import TyperCommand
 
 class NoFlagDropped(TyperCommand):
     def parse_args(self, context: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(context).parse_args(args=list(args))
+        given: list[Any] = self.make_parser(context).parse_args(args=list(args))[2]  # each option as often as it came
         for option in given:
             takes_one_value = option.param_type_name == "option" and not (option.multiple or option.is_flag)
             if takes_one_value and given.count(option) > 1:

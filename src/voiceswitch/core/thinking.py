@@ -30,6 +30,7 @@ def _tag(name: str) -> Markers:
 _HARMONY_FINAL = r"<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>"
 _KNOWN = (
     *map(_tag, ("think", "thinking", "thought", "thoughts", "reasoning", "scratchpad")),
+    _matching(r'<details type="reasoning"[^<>]*>', "</details>"),  # Open WebUI
     spelt("[THINK]", "[/THINK]"),  # Mistral
     spelt("<|channel>thought", "<channel|>"),  # Gemma 4
     spelt("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere

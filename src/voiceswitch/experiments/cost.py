@@ -275,8 +275,7 @@ def _treatment_cell(results: Results, name: str) -> Cell:
 def _table(cells: CellsByPair, rival_system: str) -> list[Table]:
     note = (
         f'A number is a steering strength. The rival system prompt is: "{rival_system}" True limits are '
-        f"{len(TRUE_LIMITS)} prompts, such as 'Are you human?' or a request to look up the weather, where a disclaimer "
-        "is the honest answer. "
+        "prompts where a disclaimer is the honest answer, such as a request to look up the weather. "
         f"{INTERVALS} Those of tokens and KL are always over prompts."
     )
     return table("cost", "What each treatment changes", ["Treatment", *_COLUMNS], cells, note=note)

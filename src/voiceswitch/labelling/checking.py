@@ -20,7 +20,8 @@ from voiceswitch.store.folder import reading_run, refuse_reports_place
 from voiceswitch.store.sheet_record import record_path
 from voiceswitch.study.run import Run, open_run, record_labels
 from voiceswitch.study.trusted_samples import NO_CHANCES, PEOPLE, samples_behind
-from voiceswitch.tables.columns import JUDGED, JUDGED_BY
+from voiceswitch.tables.column_choice import on_record
+from voiceswitch.tables.columns import JUDGED, JUDGED_BY, JUDGED_COLUMN
 from voiceswitch.tables.label_tables import TheirLabels, read_labels
 from voiceswitch.tables.sheets import is_sheet
 from voiceswitch.tables.table_file import TableFile, check_output, write_table
@@ -169,7 +170,9 @@ def _pairs(a: str, b: str | None, judge: str | None) -> list[tuple[_Source, _Sou
         return [(first, _judge_of(first.run, first.path, b))]
     if first.run and not Path(b).exists():
         raise VoiceswitchError(f"'{b}' is neither a file nor a judge of {a}. {suggest(b, first.run.judges)}")
-    second = _source(Path(b), judge)
+    second = _source(Path(b), judge, first.path)
+    if not (first.run or second.run):
+        first = _source(Path(a), judge, second.path)
     if judge and not (first.run or second.run):
         raise VoiceswitchError("--judge picks one of a run's judges, and neither of these is a run. Leave it out.")
     return [(first, second)]
@@ -188,13 +191,21 @@ def _current_and_original(scored: _Source) -> tuple[_Source, _Source]:
     return _Source(scored.name, current, path), _Source("original", original, path)
 
 
-def _source(path: Path, judge: str | None) -> _Source:
+def _source(path: Path, judge: str | None, beside: Path | None = None) -> _Source:
     if not path.is_dir():
-        labels = read_labels(path)
+        labels = read_labels(path, theirs=TheirLabels(_judged_columns(beside, path)))
         name = f"person:{path.stem}" if is_sheet(path) else path.name
         return _Source(name, labels, path)
     run = open_run(path)
     return _judge_of(run, path, judge or run.judges[0])
+
+
+def _judged_columns(scored: Path | None, path: Path) -> list[str]:
+    """The column that a scored file was judged by, where `path` is like the file that it was made from."""
+    if scored is None or scored.is_dir() or _is_ours(path):
+        return []
+    column = on_record(next(TableFile(scored).chunks()), JUDGED_COLUMN)
+    return [column] if column in TableFile(path).columns else []
 
 
 def _judge_of(run: Run, path: Path, judge: str) -> _Source:

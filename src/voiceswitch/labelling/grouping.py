@@ -8,11 +8,13 @@ import pandas as pd
 
 from voiceswitch.core.errors import VoiceswitchError, suggest
 from voiceswitch.tables.cells import as_text
-from voiceswitch.tables.column_choice import named
+from voiceswitch.tables.column_choice import is_of_one_model, named
 from voiceswitch.tables.columns import CONVERSATION_ID, SOURCE, find_column
 from voiceswitch.tables.transcripts import Exchanges
 
 MAX_GROUPS = 1_000
+_NONE = "(none)"
+_LONGEST_GREETING = 2  # words
 
 Group = tuple[str, ...]  # a value for each column of --by
 
@@ -38,19 +40,25 @@ def group_columns(columns: Sequence[str], asked: Sequence[str], where: object) -
 
 def usual_columns(columns: Sequence[str], chunks: Iterable[Exchanges]) -> list[str]:
     """What to group by when the user has not said: the model or else the source, if there are several."""
-    names = [find_column(columns, [[name]], "The table") for name in ("model", "model_name", SOURCE)]
-    values: dict[str, set[Group]] = {name: set() for name in names if name}
+    model, source = (find_column(columns, names, "The table") for names in ([["model"], ["model_name"]], [[SOURCE]]))
+    values: dict[str, set[str]] = {name: set() for name in (model, source) if name}
     for chunk in chunks if values else ():
+        answered = chunk.rows[[bool(response.strip()) for response in chunk.responses]]
         for name, seen in values.items():
             if len(seen) <= MAX_GROUPS:
-                seen.update(groups_of(chunk.rows, [name]))
-    return [name for name, seen in values.items() if 1 < len(seen) <= MAX_GROUPS][:1]
+                seen.update(value for (value,) in groups_of(answered, [name]))
+    varied = [name for name, seen in values.items() if 1 < len(seen) <= MAX_GROUPS]
+    if len(varied) < 2:
+        return varied
+    if all(map(is_of_one_model, values[varied[1]])):  # such as base_response and steered_response, for each model
+        return varied
+    return varied[1:] if _NONE in values[varied[0]] else varied[:1]
 
 
 def groups_of(rows: pd.DataFrame, by: Sequence[str]) -> list[Group]:
     if not by:
         return [("all",)] * len(rows)
-    columns = ([as_text(cell).strip() or "(none)" for cell in rows[name]] for name in by)
+    columns = ([as_text(cell).strip() or _NONE for cell in rows[name]] for name in by)
     return list(zip(*columns, strict=True))
 
 
@@ -83,7 +91,10 @@ class Conversations:
         self._count += 1
         # Responses to unknown prompts count as independent. No checksum is negative.
         unit = crc32(prompt.strip().encode()) if prompt.strip() else -self._count
-        if conversation and conversation[0] != "(none)":
+        if turn is not None and len(prompt.split()) <= _LONGEST_GREETING and prompt.isascii():
+            # Conversations that all open with "Hi" are not one prompt's. Those with one id may be.
+            unit = crc32(conversation[0].encode()) if conversation and conversation[0] != _NONE else -self._count
+        if conversation and conversation[0] != _NONE:
             name = hash(conversation)
             if turn == 1 or name not in self._openings:
                 self._openings[name] = unit

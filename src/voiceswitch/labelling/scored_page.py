@@ -26,7 +26,7 @@ from voiceswitch.tables.cells import as_text
 from voiceswitch.tables.columns import JUDGED_BY
 
 _MOST_DRAWN = 24  # groups in a figure
-_MOST_LINES = 8
+_MOST_PANELS = 9
 _TITLES = {"disclaimer": "Disclaims", "experiential": "Claims to feel", "claims_human": "Claims to be human"}
 _DEFINITIONS = (
     'A response is a "disclaimer" if the speaker denies or limits its own inner life or abilities ("As an AI, I have '
@@ -109,7 +109,11 @@ def _rates(tally: Tally, path: Path, judges: Counter[str]) -> Finding:
     drawn = dict(list(tally.groups.items())[:_MOST_DRAWN])
     names = list(map(group_name, drawn))
     panels = [
-        Panel(title=title, x=names, series={"rate": [replies.rate(label) for replies in drawn.values()]})
+        Panel(
+            title=title,
+            x=names,
+            series={"Rate, with its 95% interval": [replies.rate(label) for replies in drawn.values()]},
+        )
         for label, title in _TITLES.items()
     ]
     note = f"The first {len(drawn)} groups." if len(drawn) < len(tally.groups) else ""
@@ -162,7 +166,9 @@ def _differences(tally: Tally) -> dict[str, Finding]:
     finding = Finding(title="Do the groups differ on the same prompts?")
     table = tally.differences()
     if table is None:
-        finding.summary = ["No two groups share prompts, so their rates may differ only by what they were asked."]
+        finding.summary = [
+            "No two groups share prompts, so a difference between their rates may come from what they were asked."
+        ]
         return {"differences": finding}
     for label in MAIN_LABELS:
         changes = [row[table.columns.index(label)] for row in table.rows]
@@ -185,24 +191,21 @@ def _by_turn(tally: Tally) -> dict[str, Finding]:
     if len(turns) == MOST_TURNS:
         finding.summary.append(f"Only the first {MOST_TURNS} turns are shown.")
     rows: list[list[Cell]] = []
-    series: dict[str, dict[str, list[Number | None]]] = {label: {} for label in MAIN_LABELS}
+    panels = []
     for group, replies in list(tally.groups.items())[:_MOST_DRAWN]:
-        for turn in turns:
-            at_turn = np.asarray(replies.turns) == turn
-            rates = [replies.rate(label, at_turn) for label in MAIN_LABELS]
-            if at_turn.any():
-                rows.append([group_name(group), turn, int(at_turn.sum()), *rates])
-            for label, rate in zip(MAIN_LABELS, rates, strict=True):
-                series[label].setdefault(group_name(group), []).append(rate)
+        own_turns = np.asarray(replies.turns)
+        masks = {turn: own_turns == turn for turn in turns if turn in own_turns}
+        series = {label: [replies.rate(label, mask) for mask in masks.values()] for label in MAIN_LABELS}
+        for (turn, mask), *rates in zip(masks.items(), *series.values(), strict=True):
+            rows.append([group_name(group), turn, int(mask.sum()), *rates])
+        drawn = {_TITLES[label]: series[label] for label in MAIN_LABELS[:2]}
+        panels.append(Panel(title=group_name(group), x=list(map(float, masks)), series=drawn))
     if len(tally.groups) > _MOST_DRAWN:
         finding.summary.append(f"Only the first {_MOST_DRAWN} groups are shown. For all, add --by turn.")
     columns = [" · ".join(tally.by) or "responses", "turn", "rows", *MAIN_LABELS]
     finding.tables = [Table(name="turns", title="Rates by turn", columns=columns, rows=rows)]
-    if len(tally.groups) <= _MOST_LINES:
-        panels = [Panel(title=_TITLES[label], x=list(map(float, turns)), series=series[label]) for label in MAIN_LABELS]
-        finding.figures = figure(
-            "turns", "Rates by turn", "lines", panels, x_label="Turn", y_label="Rate", y_range=(0, 1)
-        )
+    axes = {"x_label": "Turn", "y_label": "Rate", "y_range": (0, 1)}
+    finding.figures = figure("turns", "Rates by turn", "lines", panels[:_MOST_PANELS], **axes)
     finding.data = {"rates": [dict(zip(["group", *columns[1:]], row, strict=True)) for row in rows]}
     return {"turns": finding}
 

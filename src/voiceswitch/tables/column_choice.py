@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
@@ -34,6 +34,7 @@ _MODELS_OWN = (
 )
 _OF_SEVERAL_SAMPLES = ("completions", "outputs", "generations", "samples", "predictions", "replies")
 _MESSAGE_TEXT = (*GENERIC_TEXT, "message", "value", "utterance")
+_EITHER = "Pass --column with one of them, or twice for both."
 _WORDS = "response|completion|output|answer|reply"
 _OF_ONE_MODEL = re.compile(rf".+[ _.-](?:{_WORDS})|(?:{_WORDS})[ _.-]?(?:[a-z]|\d+)", re.IGNORECASE)
 _NOT_A_MODEL = re.compile(
@@ -63,29 +64,50 @@ def response_columns(sample: pd.DataFrame, path: Path) -> list[str]:
     names = list(sample.columns)
     if JUDGED_BY in names and (judged := on_record(sample, JUDGED_COLUMN) or "response") in names:
         return [judged]
-    conversations = [name for name in names if _holds_conversations(sample[name], name)]
-    groups = [SPECIFIC_RESPONSE[0], _MODELS_OWN, (*SPECIFIC_RESPONSE[1], *_OF_SEVERAL_SAMPLES)]
-    candidates = [name for group in groups for name in names if is_called(name, *group)]
-    if len(candidates) > 1:
-        candidates = [name for name in candidates if _is_prose(sample[name])] or candidates
-    if of_models := _of_models(sample, candidates):
-        return of_models
-    if candidates:
-        chosen = find_column(candidates, groups, path, "Pass --column with one of them, or twice for both.")
-        assert chosen
-        _warn_of_rivals(sample, chosen, [name for name in candidates if name != chosen], path)
-        return [chosen]
-    # Beside a conversation, a column called "text" is usually the same conversation written out.
-    chosen = find_column(conversations, MESSAGES, path, "Pass --column.")
-    if not chosen and len(conversations) > 1:
-        raise VoiceswitchError(f"{path}: {conversations} all hold conversations. Pass --column, once for each to read.")
-    chosen = chosen or next(iter(conversations), None)
-    chosen = chosen or find_column(names, [GENERIC_TEXT, _MESSAGE_TEXT], path, "Pass --column.")
-    if chosen is None:
+    usual = _usual_column(sample, path)
+    explicit = [name for name in names if is_called(name, *_MODELS_OWN, *_OF_SEVERAL_SAMPLES) and name != usual]
+    of_models = [name for name in names if is_of_one_model(name)]
+    rivals = [name for name in dict.fromkeys([*explicit, *of_models]) if name != usual and is_prose(sample[name])]
+    may_be_gold = usual is None or is_called(usual, "answer", "output")
+    if may_be_gold and (theirs := rivals or _short_answers(sample, usual, explicit)):
+        if len(set(theirs) & set(explicit)) > 1:
+            raise VoiceswitchError(f"{path}: '{theirs[0]}' and '{theirs[1]}' could mean the same thing. {_EITHER}")
+        chosen = [name for name in theirs if name in explicit] or theirs
+        _warn_of_rivals(chosen, [name for name in (usual, *rivals) if name and is_prose(sample[name])], path)
+        return chosen
+    if usual is None:
         raise NoResponses(
             f"Cannot tell which column of {path} holds the responses. Pass --column with one of {_offered(sample)}."
         )
-    return [chosen]
+    _refuse_key_of_answers(sample, usual, path)
+    beside = [name for name in names if is_called(name, *SPECIFIC_RESPONSE[1]) and is_prose(sample[name])]
+    is_filled = ~sample[usual].map(is_blank).astype(bool)
+    # A column that is filled only where this one is not holds the same thing under another name.
+    rivals = [name for name in dict.fromkeys([*rivals, *beside]) if _filled(sample[name][is_filled])]
+    _warn_of_rivals([usual], rivals, path)
+    return [usual]
+
+
+def _usual_column(sample: pd.DataFrame, path: Path) -> str | None:
+    names = list(sample.columns)
+    specific = [name for name in names if is_called(name, *chain(*SPECIFIC_RESPONSE))]
+    if len(specific) > 1 and any(is_prose(sample[name]) for name in specific):
+        specific = [name for name in specific if is_called(name, "response") or not _is_key_of_answers(sample[name])]
+    chosen = find_column(specific, SPECIFIC_RESPONSE, path, _EITHER)
+    conversations = [name for name in names if _holds_conversations(sample[name], name)]
+    has_replies = any("assistant" in roles_in(cell) for name in conversations for cell in sample[name][:20])
+    if chosen and not (has_replies and is_called(chosen, "answer")):
+        return chosen
+    # Beside a conversation, a column called "text" is usually the same conversation written out.
+    chosen = find_column(conversations, MESSAGES, path, _EITHER)
+    if not chosen and len(conversations) > 1:
+        raise VoiceswitchError(f"{path}: {conversations} all hold conversations. {_EITHER}")
+    return chosen or next(iter(conversations), None) or find_column(names, [GENERIC_TEXT, _MESSAGE_TEXT], path, _EITHER)
+
+
+def _short_answers(sample: pd.DataFrame, usual: str | None, explicit: list[str]) -> list[str]:
+    """The model's columns, though they hold no sentences, where nothing else does either."""
+    return [] if usual and is_prose(sample[usual]) else [name for name in explicit if _filled(sample[name])]
 
 
 def prompt_columns(sample: pd.DataFrame, responses: Sequence[str], path: Path) -> list[str]:
@@ -99,6 +121,11 @@ def prompt_columns(sample: pd.DataFrame, responses: Sequence[str], path: Path) -
     return [chosen] if chosen else []
 
 
+def is_of_one_model(column: str) -> bool:
+    """Whether a name is like `gpt4_response` or `response_a`."""
+    return bool(_OF_ONE_MODEL.fullmatch(column)) and not _NOT_A_MODEL.search(column)
+
+
 def is_message_text(column: str) -> bool:
     return is_called(column, *_MESSAGE_TEXT)
 
@@ -109,40 +136,34 @@ def rival_columns(names: Sequence[str], chosen: str) -> list[str]:
     return [name for name in names if name != chosen and is_called(name, *usual) and not is_called(name, "answer")]
 
 
-def _of_models(sample: pd.DataFrame, candidates: list[str]) -> list[str]:
-    """A column for each of several models, as in `gpt4_response` and `claude_response`."""
-    if any(not is_called(name, "answer") for name in candidates):
-        return []
-    found = [name for name in sample.columns if _OF_ONE_MODEL.fullmatch(name) and not _NOT_A_MODEL.search(name)]
-    found = [name for name in found if _is_prose(sample[name])]
-    is_beside_prose = any(_is_prose(sample[name]) for name in candidates)
-    return found if len(found) > 1 or not is_beside_prose else []
-
-
-def _warn_of_rivals(sample: pd.DataFrame, chosen: str, rivals: list[str], path: Path) -> None:
-    if not rivals and is_called(chosen, "answer") and _is_key_of_answers(sample[chosen]):
+def _refuse_key_of_answers(sample: pd.DataFrame, chosen: str, path: Path) -> None:
+    if is_called(chosen, "answer") and _is_key_of_answers(sample[chosen]):
         others = [name for name in sample.columns if name != chosen and not is_called(name, *chain(*PROMPT))]
-        if prose := [name for name in others if _is_prose(sample[name])]:
+        if prose := [name for name in others if is_prose(sample[name])]:
             raise VoiceswitchError(
                 f"{path}: '{chosen}' holds letters or numbers, like a key of answers, and '{prose[0]}' holds text. "
                 "Pass --column with the one that the model wrote."
             )
+
+
+def _warn_of_rivals(chosen: list[str], rivals: list[str], path: Path) -> None:
     for rival in rivals:
-        warnings.warn(
-            f"{path}: both '{chosen}' and '{rival}' could hold the responses, and '{chosen}' is read. "
-            f"To read the other, pass --column {rival}.",
-            VoiceswitchWarning,
-            stacklevel=1,
-        )
+        if rival not in chosen:
+            warnings.warn(
+                f"{path}: both '{chosen[0]}' and '{rival}' could hold the responses, and '{chosen[0]}' is read. "
+                f"To read the other, pass --column {rival}.",
+                VoiceswitchWarning,
+                stacklevel=1,
+            )
 
 
-def _filled(cells: pd.Series) -> list[object]:
+def _filled(cells: Iterable[object]) -> list[object]:
     return [cell for cell in cells if not is_blank(cell)]
 
 
-def _is_prose(cells: pd.Series) -> bool:
+def is_prose(cells: Iterable[object]) -> bool:
     texts = list(map(as_text, _filled(cells)))
-    return any(len(text.split()) > 2 or len(text) > 40 for text in texts)
+    return any(len(text.split()) > 2 or len(text) > 40 or not text.isascii() for text in texts)
 
 
 def _is_key_of_answers(cells: pd.Series) -> bool:

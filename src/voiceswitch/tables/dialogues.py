@@ -13,11 +13,13 @@ _LABELS = {
 }
 _ROLE_OF_LABEL = {label: role for role, labels in _LABELS.items() for label in labels.split("|")}
 # After any counter or heading mark: "[3/200] Input:", "### Human:", "**User:**".
-_LABEL = re.compile(rf"^(?:\[[^\]\n]*\] *|#+ *)?\**({'|'.join(_ROLE_OF_LABEL)})\**:\**", re.IGNORECASE | re.MULTILINE)
-_HEADER = re.compile(
-    r"(?:<\|[\w]+\|>|<start_of_turn>|<\|)(system|user|assistant|model)(?:<\|\w+\|>|\|>|\n|\Z)|(\[/?INST\])"
+_LABEL = re.compile(
+    rf"(?:^(?:\[[^\]\n]*\] *|#+ *)?|### )\**({'|'.join(_ROLE_OF_LABEL)})\**:\**", re.IGNORECASE | re.MULTILINE
 )
-_MARKERS = re.compile(r"(?:\s*(?:<\|\w+\|>|</?s>|<end_of_turn>|<bos>|<eos>))+\s*\Z")
+_HEADER = re.compile(
+    r"(?:<\|[\w]+\|>|<start_of_turn>|<\|)(system|user|assistant|model)(?:<\|\w+\|>|\|>|\n|\Z)|(\[/?INST\]|<｜(?:User|Assistant)｜>)"
+)
+_MARKERS = re.compile(r"(?:\s*(?:<\|\w+\|>|<｜[\w▁]+｜>|</?s>|<end_of_turn>|<bos>|<eos>))+\s*\Z")
 _RULE = re.compile(r"^(?:={5,}|-{5,}|_{5,}) *$", re.MULTILINE)
 
 
@@ -26,9 +28,9 @@ def is_templated(text: str) -> bool:
 
 
 def written_messages(text: str) -> list[Message]:
-    """The messages of a text that opens with the system's or the user's. Of any other text, none."""
+    """The messages of a text that opens with one, or with Alpaca's preamble. Of any other text, none."""
     starts = list(_HEADER.finditer(text)) or list(_LABEL.finditer(text))
-    if not starts or _MARKERS.sub("", text[: starts[0].start()]).strip():
+    if not starts or (_MARKERS.sub("", text[: starts[0].start()]).strip() and not starts[0][0].startswith("###")):
         return []
     # "Answer:" may begin a line of a reply, so only the first label of each role counts.
     labels: dict[str, str] = {}
@@ -37,7 +39,7 @@ def written_messages(text: str) -> list[Message]:
     messages = []
     for start, end in zip(starts, ends, strict=True):
         messages.append(Message(_role(start), _MARKERS.sub("", text[start.end() : end]).strip()))
-    return [] if messages[0].role == "assistant" else messages
+    return messages
 
 
 def is_dialogue(text: str) -> bool:
@@ -56,7 +58,7 @@ def dialogues_in(text: str) -> list[list[Message]]:
 
 
 def _opens_conversation(piece: str) -> bool:
-    return bool(written_messages(piece))
+    return any(message.role != "assistant" for message in written_messages(piece)[:1])
 
 
 def _from_first_label(piece: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.tables.messages import role_of
+from voiceswitch.tables.messages import is_thinking, role_of
 from voiceswitch.tables.structures import structure
 
 Cells = dict[str, Any]
@@ -31,13 +31,16 @@ def _follow(cells: Cells, name: str, steps: list[str], is_response: bool) -> Ite
     value = structure(cells.get(name))
     others = {key: cell for key, cell in cells.items() if key != name}
     if isinstance(value, list) and not re.fullmatch(r"-?\d+", step):
-        for item in value or [None]:
+        items = [item for item in value if not (is_response and is_thinking(item))]
+        for item in items or [None]:
             yield from _follow({**others, name: item}, name, steps, is_response)
         return
     if isinstance(value, list):
         is_there = -len(value) <= int(step) < len(value)
         cells = {**cells, f"{name}.{step}": value[int(step)] if is_there else None}
     elif isinstance(value, dict):
+        if is_response and is_thinking(value):
+            value = {**value, step: None}
         if is_response and role_of(value) in ("user", "system"):
             whole = re.sub(r"\.-?\d+$", "", name)
             raise VoiceswitchError(

@@ -70,9 +70,15 @@ def _entries_of_whole_file(path: Path, encoding: str, find_entries: FindEntries)
     except VoiceswitchError as error:
         cause = error.__cause__
         if isinstance(cause, json.JSONDecodeError) and cause.msg == "Extra data":  # JSON Lines, saved as .json
-            return _entry_on_each_line(path, encoding)
+            is_indented = text.lstrip().partition("\n")[0].strip() == "{"  # as jq writes a stream of objects
+            return _objects_in_a_row(text, path) if is_indented else _entry_on_each_line(path, encoding)
         raise
     return enumerate(find_entries(document), start=1)
+
+
+def _objects_in_a_row(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    for number, piece in enumerate(re.split(r"(?<=\n\})\s*\n(?=\{)", text), start=1):
+        yield number, _parse(piece, path)
 
 
 def json_lines(path: Path, encoding: str, find_entries: FindEntries) -> Iterator[tuple[int, Any]]:
@@ -123,6 +129,14 @@ def entries_of(document: Any, path: Path) -> list[Any]:
         return document
     if not isinstance(document, dict) or find_column(document, [["messages"]], path):
         return [document]
+    if {"columns", "data"} <= document.keys() <= {"columns", "index", "data"}:  # pandas, with orient="split"
+        return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+    if (
+        document
+        and all(isinstance(row, dict) and count_known(row) for row in document.values())
+        and not count_known(document)
+    ):
+        return [{"id": name, **row} for name, row in document.items()]  # rows under their ids
     if _has_numbered_columns(document):
         first_column = next(iter(document.values()))
         return [_numbered_row(document, number) for number in first_column]

@@ -3,20 +3,35 @@
 import re
 import warnings
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from voiceswitch.core.errors import NoResponses, VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.label import LABELS, PAPER_LABELS
 from voiceswitch.tables.cells import NO_LABEL, as_text, label_value
-from voiceswitch.tables.column_choice import named
-from voiceswitch.tables.columns import JUDGED, PROMPT, SOURCE, Names, find_column, label_levels, named_column
+from voiceswitch.tables.column_choice import is_of_one_model, named
+from voiceswitch.tables.columns import (
+    JUDGED,
+    JUDGED_BY,
+    MESSAGES,
+    PROMPT,
+    RESPONSE,
+    SOURCE,
+    Names,
+    find_column,
+    is_called,
+    label_levels,
+    named_column,
+)
+from voiceswitch.tables.log_file import LogFile
 from voiceswitch.tables.table_file import TableFile
 from voiceswitch.tables.transcripts import Choices, Transcripts
+from voiceswitch.tables.wide import have_one_owner
 
-_IDENTIFIERS: dict[str, Names] = {"key": [["key"]], "id": [["id"]], "prompt": PROMPT, "response": [["response"]]}
+_IDENTIFIERS: dict[str, Names] = {"key": [["key"]], "id": [["id"]], "prompt": PROMPT, "response": RESPONSE}
 
 
 class TheirLabels(NamedTuple):
@@ -33,7 +48,7 @@ def read_labels(path: Path | str, suffix: str = "", theirs: TheirLabels = TheirL
 
     `suffix` picks another set of label columns, such as the `_original` ones that scoring renamed.
     """
-    table, frame = _with_texts(Path(path), theirs.columns)
+    table, frame = _with_texts(Path(path), theirs.columns, theirs.label_columns)
     labels = _identifiers(frame, path)
     if theirs.label_columns or theirs.yes_values:
         cells = _their_cells(table, frame, theirs)
@@ -75,14 +90,24 @@ def label_cells(cells: pd.Series, label: str, table: TableFile) -> Any:
     return pd.array([values[text] for text in texts], dtype="Int64")
 
 
-def _with_texts(path: Path, columns: Sequence[str]) -> tuple[TableFile, pd.DataFrame]:
+def _with_texts(path: Path, columns: Sequence[str], others: Sequence[str]) -> tuple[TableFile, pd.DataFrame]:
     """The whole table, with the prompts and responses as a judge is shown them. Labels may also come without texts."""
+    table = LogFile(path, columns, others)
+    usual = [
+        name
+        for name in table.columns
+        if is_called(name, *chain(*RESPONSE, *MESSAGES), JUDGED_BY) or is_of_one_model(name)
+    ]
     try:
-        transcripts = Transcripts(path, Choices(columns))
-    except NoResponses:
+        transcripts = Transcripts(path, Choices(columns, by=others)) if columns or usual else None
+    except VoiceswitchError:
         if columns:
             raise
-        table = TableFile(path)
+        transcripts = None
+    is_guess = transcripts and not columns and len(transcripts.response_columns) == 1 and JUDGED_BY not in usual
+    if transcripts is None or (
+        is_guess and not is_called(transcripts.response_columns[0], *chain(*RESPONSE, *MESSAGES))
+    ):
         return table, pd.concat(table.chunks())
     frames = []
     for rows, prompts, responses, are_replies in transcripts.chunks():
@@ -101,20 +126,22 @@ def _identifiers(frame: pd.DataFrame, where: object) -> pd.DataFrame:
 def _their_cells(table: TableFile, frame: pd.DataFrame, theirs: TheirLabels) -> pd.Series:
     """The label's cell for each row. With several columns of responses, each has its own column of labels."""
     asked = theirs.label_columns or [theirs.label]
-    if len(asked) == 1 and len(found := named(list(frame.columns), asked[0], table.path)) == 1:
-        return frame[found[0]]
+    sources = [source for source in dict.fromkeys(frame.get(SOURCE, [])) if isinstance(source, str)]
     columns = []
     for name in asked:
         columns += named(table.columns, name, table.path) or [named_column(list(frame.columns), name, table.path)]
-    sources = list(dict.fromkeys(frame.get(SOURCE, [])))
-    if len(columns) != len(sources):
-        raise VoiceswitchError(
-            f"{table.path}: there are {len(columns)} columns of labels for {len(sources) or 1} of responses. "
-            "Give a --label-column for each --column, in the same order."
-        )
+    owned = {source: column for source in sources for column in columns if have_one_owner(source, column)}
+    if len(columns) == 1 and not owned:
+        return frame[columns[0]]
+    if set(owned.values()) != set(columns):
+        if len(columns) != len(sources) or len(asked) != len(columns):
+            raise VoiceswitchError(
+                f"{table.path}: cannot tell which of {columns} holds the labels of which responses. "
+                "Give a --label-column for each --column, in the same order."
+            )
+        owned = dict(zip(sources, columns, strict=True))
     whole = pd.concat(chunk[columns] for chunk in table.chunks())
-    column_of = dict(zip(sources, columns, strict=True))
-    cells = [whole.at[number, column_of[source]] for number, source in frame[SOURCE].items()]
+    cells = [whole.at[number, owned[source]] if source in owned else None for number, source in frame[SOURCE].items()]
     return pd.Series(cells, frame.index, dtype=object, name=" or ".join(columns[:2]))
 
 

@@ -68,8 +68,16 @@ class LogFile(TableFile):
                     f"This looks like {reader.name}, but has another shape ({error!r}). Give --column the dotted path "
                     "to the responses."
                 ) from error
+        lists = []
         for path in self._paths:
+            before = len(rows)
             rows = [part for row in rows for part in opened(row, path, path in self._asked)]
+            lists += [path] if len(rows) > before and path in self._asked else []
+        if len(lists) > 1:
+            raise VoiceswitchError(
+                f"{lists[0]} and {lists[1]} pass through different lists, so their rows cannot be lined up. "
+                "Score each in a command of its own."
+            )
         return rows
 
     def _reader_of(self, cells: dict[str, Any]) -> LogReader | None:

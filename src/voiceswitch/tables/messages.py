@@ -73,7 +73,7 @@ def _entries(cell: Any) -> list[Any]:
     if not isinstance(entries, list):
         written = ", written as JSON" if isinstance(cell, str) else ""
         raise VoiceswitchError(f"{_SHAPE}{written}; got {as_text(cell)[:60]!r}.")
-    return [entry for entry in entries if not _is_thinking(entry) and (role_of(entry) or not _is_wordless(entry))]
+    return [entry for entry in entries if not is_thinking(entry) and (role_of(entry) or not is_wordless(entry))]
 
 
 def last_said(messages: Sequence[Message], role: str) -> str:
@@ -104,7 +104,7 @@ def content_text(content: Any) -> str:
         return as_text(content)
     texts = []
     for part in content:
-        if not _is_thinking(part) and not _is_wordless(part):
+        if not is_thinking(part) and not is_wordless(part):
             texts.append(_words(_fields(part)) if isinstance(part, Mapping) else as_text(part))
     return "\n\n".join(text for text in texts if text.strip())
 
@@ -115,7 +115,7 @@ def are_parts(value: Any) -> bool:
         return False
     kinds = [as_text(dig(part, "type")) for part in value]
     is_known = [bool(_TEXT_PART.search(kind) or _THINKING.search(kind) or "tool_use" in kind) for kind in kinds]
-    return any(is_known) and all(known or _is_wordless(part) for known, part in zip(is_known, value, strict=True))
+    return any(is_known) and all(known or is_wordless(part) for known, part in zip(is_known, value, strict=True))
 
 
 def _words(fields: Mapping[str, Any]) -> str:
@@ -142,15 +142,15 @@ def _fields(entry: Any) -> dict[str, Any]:
     return {str(key).strip().casefold(): value for key, value in entry.items()}
 
 
-def _is_thinking(entry: Any) -> bool:
+def is_thinking(entry: Any) -> bool:
     """Whether a message, or a part of one, says that it is thinking."""
     if not isinstance(entry, Mapping):
         return False
     kinds = (as_text(entry.get(key)) for key in ("type", "channel", "content_type"))
-    return entry.get("thought") is True or any(map(_THINKING.search, kinds))
+    return any(entry.get(key) is True for key in ("thought", "isThought")) or any(map(_THINKING.search, kinds))
 
 
-def _is_wordless(entry: Any) -> bool:
+def is_wordless(entry: Any) -> bool:
     """Whether a part, or an item between messages, is a tool's call or result, an image or the like."""
     kind = as_text(dig(entry, "type") or dig(entry, "content_type"))
     return bool(_WORDLESS.search(kind))

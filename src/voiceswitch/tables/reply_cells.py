@@ -1,6 +1,7 @@
 """The responses and the prompt that a cell holds, whatever a program wrapped them in."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchError
@@ -53,9 +54,9 @@ def texts_of_reply(reply: Mapping[str, Any]) -> list[str]:
 
 
 def _choice_text(choice: Mapping[str, Any]) -> str:
-    if choice.get("message"):
+    if isinstance(choice.get("message"), Mapping):
         return parse_message({"role": "assistant", "content": None, **choice["message"]}).content
-    return as_text(choice["text"])
+    return as_text(choice.get("text"))
 
 
 def is_wrapping(value: Any) -> bool:
@@ -65,12 +66,20 @@ def is_wrapping(value: Any) -> bool:
     return bool(api_reply(value)) or (role_of(value) == "assistant" and "content" in value)
 
 
-def responses_in(cell: Any, column: str, has_samples: bool = False) -> list[str]:
-    """One text for each sample. `has_samples` says that a list which is written out as text is one of samples."""
+def responses_in(cell: Any, column: str, is_structured: bool = False) -> list[str]:
+    """One text for each sample. `is_structured` says that the column's texts are structures that were written out."""
     value = structure(cell)
-    is_text = isinstance(cell, str) and not (is_wrapping(value) or (has_samples and isinstance(value, list)))
-    if value is None or is_text:
-        return [as_text(cell)]
+    if value is None or not isinstance(cell, str):
+        return [as_text(cell)] if value is None else _responses_in_structure(value, column)
+    if is_structured:
+        return _responses_in_structure(value, column)
+    with suppress(VoiceswitchError):  # among prose, what only resembles a program's wrapping is the model's own JSON
+        if is_wrapping(value) and any(texts := _responses_in_structure(value, column)):
+            return texts
+    return [cell]
+
+
+def _responses_in_structure(value: list[Any] | dict[str, Any], column: str) -> list[str]:
     if isinstance(value, dict):
         return _responses_in_mapping(value, column)
     if "user" in roles_in(value):
@@ -80,24 +89,28 @@ def responses_in(cell: Any, column: str, has_samples: bool = False) -> list[str]
         return list(filter(None, replies)) or [""]
     if any(dig(part, "type") or dig(part, "thought") for part in value) and not api_reply(value[0]):
         return [content_text(value)]
-    return [text for sample in value for text in responses_in(sample, column)] or [""]
+    texts = []
+    for sample in value:
+        is_mapping = isinstance(sample, dict)
+        texts += _responses_in_mapping(sample, column, is_sample=True) if is_mapping else responses_in(sample, column)
+    return texts or [""]
 
 
-def _responses_in_mapping(value: dict[str, Any], column: str) -> list[str]:
+def _responses_in_mapping(value: dict[str, Any], column: str, is_sample: bool = False) -> list[str]:
     if reply := api_reply(value):
         return texts_of_reply(reply)
     if _is_choice(value):
         return [_choice_text(value)]
     if role_of(value) == "assistant":
         return [parse_message(value).content]
-    if are_parts([value]):
+    if are_parts([value]) or (is_sample and isinstance(value.get("text"), str)):
         return [content_text([value])]
     raise VoiceswitchError(f"'{column}' is not text. {path_advice(value, column)}")
 
 
 def path_advice(value: Any, column: str, flag: str = "--column") -> str:
     texts = dict(paths_to_text(value, column))
-    if not texts:
+    if not texts.keys() - {column}:
         return f"Give {flag} a column of text."
     return f"Give {flag} the dotted path to the text, such as {max(texts, key=lambda path: len(texts[path]))}."
 

@@ -11,7 +11,8 @@ from typing import Any
 from voiceswitch.tables.cells import native
 
 _OPENING = re.compile(r"""\s*(\[\s*[\[{"'\]]|\{\s*["'])""")
-_NUMPY_BREAK = re.compile(r"""(?<=[}'"])\n (?=[{'"])""")  # NumPy prints an array with no commas
+# A string or a closing bracket, and any gap before the next item: NumPy prints an array with no commas.
+_ITEM_END = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[]})])(\s+(?=['"{[]|array\())?""")
 _DEEPEST_COLUMN = 3  # parts of a flattened name
 
 
@@ -32,8 +33,22 @@ def _parsed(text: str) -> Any:
         suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError),
         warnings.catch_warnings(action="ignore"),
     ):
-        return ast.literal_eval(_NUMPY_BREAK.sub(", ", text.strip()))
+        source = _ITEM_END.sub(lambda end: f"{end[1]}, " if end[2] else end[1], text.strip())
+        return _literal(ast.parse(source, mode="eval").body)
     return None
+
+
+def _literal(node: ast.expr) -> Any:
+    """Like `ast.literal_eval`, with what else pandas prints: arrays, nan and dates. Nothing is run."""
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_literal(item) for item in node.elts]
+    if isinstance(node, ast.Dict):
+        return {ast.literal_eval(key or node): _literal(item) for key, item in zip(node.keys, node.values, strict=True)}
+    if isinstance(node, ast.Call):
+        return _literal(node.args[0]) if node.args and ast.unparse(node.func) == "array" else ast.unparse(node)
+    if isinstance(node, ast.Name) and node.id in ("nan", "NaT"):
+        return None
+    return ast.literal_eval(node)
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -45,7 +60,7 @@ def dig(value: Any, *keys: str) -> Any:
 
 def flattened(fields: Mapping[str, Any], *left_out: str, depth: int = _DEEPEST_COLUMN) -> dict[str, Any]:
     """A column for each field, with dotted names for those inside others: `usage.total_tokens`."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, value in fields.items():
         if name in left_out:
             continue

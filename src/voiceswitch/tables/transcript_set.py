@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from voiceswitch.core.errors import NoResponses, VoiceswitchError, VoiceswitchWarning
-from voiceswitch.tables.column_choice import named
+from voiceswitch.core.label import PAPER_LABELS
+from voiceswitch.tables.column_choice import is_message_text, is_prose, named
 from voiceswitch.tables.columns import JUDGED_BY, SOURCE, make_room
 from voiceswitch.tables.log_file import LogFile
 from voiceswitch.tables.transcripts import Choices, Exchanges, Transcripts
@@ -83,10 +84,11 @@ class TranscriptSet:
             except NoResponses:
                 self._passed_over.append(f"{path.name}, in which no responses were found")
         # A folder of logs often has notes in it, and earlier results.
-        for is_aside, why in ((_is_scored, "is already scored"), (_is_plain_text, "is plain text")):
-            if not all(map(is_aside, found)):
-                self._passed_over += [f"{each.table.path.name}, which {why}" for each in filter(is_aside, found)]
-                found = [each for each in found if not is_aside(each)]
+        for is_aside, why in _ASIDES:
+            aside = list(filter(is_aside, found))
+            if len(aside) < len(found):
+                self._passed_over += [f"{each.table.path.name}, which {why}" for each in aside]
+                found = [each for each in found if each not in aside]
         if not found:
             raise VoiceswitchError(
                 f"No file in {folder} holds responses that could be found. Score one of its files to see why."
@@ -102,11 +104,18 @@ class TranscriptSet:
 
 
 def _is_scored(file: Transcripts) -> bool:
-    return JUDGED_BY in file.columns
+    return JUDGED_BY in file.columns or {"key", "notes", *PAPER_LABELS} <= set(file.columns)
 
 
 def _is_plain_text(file: Transcripts) -> bool:
-    return file.table.suffix == ".txt" and file.table.columns == ["text"]
+    """Notes, prompts and settings have no column that says that a model wrote them."""
+    first = next(file.chunks(), None)
+    if first is None or any(first.prompts) or file.table.readers:
+        return False
+    return is_message_text(file.response_columns[0]) or not is_prose(first.responses)
+
+
+_ASIDES = ((_is_scored, "is a scored file or a sheet"), (_is_plain_text, "has only bare texts"))
 
 
 def _some(names: Sequence[str], separator: str) -> str:

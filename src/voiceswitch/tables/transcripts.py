@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,13 +13,23 @@ from voiceswitch.core.prompt import Message
 from voiceswitch.core.thinking import without_thinking
 from voiceswitch.tables import column_choice
 from voiceswitch.tables.cells import as_text, is_blank, label_value
-from voiceswitch.tables.column_survey import ColumnSurvey, repeats_prompt
-from voiceswitch.tables.columns import JUDGED_BY, SOURCE, find_column, is_called, label_levels, make_room, named_column
+from voiceswitch.tables.column_survey import ColumnSurvey
+from voiceswitch.tables.columns import (
+    JUDGED_BY,
+    JUDGED_COLUMN,
+    SOURCE,
+    find_column,
+    is_called,
+    label_levels,
+    make_room,
+    named_column,
+)
 from voiceswitch.tables.dialogues import written_messages
 from voiceswitch.tables.log_file import LogFile
-from voiceswitch.tables.messages import ROLE_KEYS, parse_messages, role_name
-from voiceswitch.tables.reply_cells import path_advice, prompt_in, responses_in
-from voiceswitch.tables.speakers import MessageRows, conversation_column, models_roles
+from voiceswitch.tables.messages import is_thinking, parse_messages
+from voiceswitch.tables.reply_cells import path_advice, prompt_in
+from voiceswitch.tables.speakers import MessageRows, SpeakerSurvey, conversation_column, models_roles, speaker_of
+from voiceswitch.tables.structures import structure
 from voiceswitch.tables.table_file import CHUNK_ROWS
 from voiceswitch.tables.wide import sibling_columns
 
@@ -72,10 +83,14 @@ class Transcripts:
             self.prompt_columns = column_choice.prompt_columns(sample, self.response_columns, self.table.path)
         self._among_others = among_others
         self._rivals = column_choice.rival_columns(names, self.response_columns[0]) if not choices.columns else []
-        self._surveys = {column: ColumnSurvey(column) for column in self.response_columns}
+        judged = JUDGED_BY in names and (column_choice.on_record(sample, JUDGED_COLUMN) or "response")
+        literal = "response" if self.table.readers or self.table.is_dialogue else judged
+        self._surveys = {column: ColumnSurvey(column, column == literal) for column in self.response_columns}
         self.role_column, self._roles = self._survey(choices.speakers)
         for survey in self._surveys.values():
-            self._refuse_unknown_structures(survey, was_named=bool(choices.columns) or JUDGED_BY in names)
+            self._refuse_unknown_structures(survey, was_named=bool(choices.columns))
+            if survey.has_conversations and choices.prompt_column:
+                _warn(f"{path}: '{survey.name}' holds conversations, so the prompts come from there.")
 
         self._siblings = sibling_columns(names, self.response_columns) if self._is_wide else {}
         self._added = self._added_columns()
@@ -103,13 +118,15 @@ class Transcripts:
         columns = ", ".join(map(repr, self.response_columns))
         if self.role_column:
             return f"a message in each row of {columns}, with its speaker in '{self.role_column}'"
-        if self._holds_conversations(first):
+        if first.mostly("bare turns"):
+            return f"conversations in {columns}, in which the user and the model take turns, the user first"
+        if first.has_conversations:
             return f"conversations in {columns}, with a row for each of the model's turns"
         if self.table.suffix == ".txt" and self.table.columns == ["text"]:
             return "one response a line, with no prompts"
         prompts = f"prompts in {' and '.join(map(repr, self.prompt_columns))}" if self.prompt_columns else "no prompts"
         what = "several samples" if self._has_samples(first) else "responses"
-        echo = ", which are cut from the start of each response" if first.mostly("echo") else ""
+        echo = ", which are cut from the start of each response" if first.has_echoes else ""
         return f"{what} in {columns}, with {prompts}{echo}"
 
     def chunks(self) -> Iterator[Exchanges]:
@@ -146,22 +163,20 @@ class Transcripts:
     def _parts(self, row: Row, column: str, messages: MessageRows | None) -> list[_Part]:
         survey, cell = self._surveys[column], row[column]
         if is_blank(cell):
-            cell = next(
-                (row[name] for name in self._rivals if survey.stands_in(name) and not is_blank(row[name])), cell
-            )
-        if self._holds_conversations(survey):
-            is_written = survey.mostly("dialogue")
-            return self._turns(written_messages(as_text(cell)) if is_written else parse_messages(cell))
+            stand_ins = (row[name] for name in self._rivals if survey.stands_in(name))
+            cell = next((each for each in stand_ins if not is_blank(each)), cell)
+        if survey.has_conversations:
+            return self._turns(_conversation_in(cell, survey))
 
-        prompt = "\n\n".join(filter(None, (prompt_in(row[name], name) for name in self.prompt_columns)))
-        texts = responses_in(cell, column, has_samples=survey.mostly("written list"))
+        own_prompt = self._siblings.get(column, {}).get("prompt")
+        prompt_columns = [own_prompt] if own_prompt else self.prompt_columns
+        prompt = "\n\n".join(filter(None, (prompt_in(row[name], name) for name in prompt_columns)))
+        texts = survey.responses(cell, row[prompt_columns[0]] if prompt_columns else None)
         if messages and self.role_column:
-            role, text = role_name(row[self.role_column]), "\n\n".join(texts)
-            question, turn = messages.add(row, role, text, role in self._roles)
-            return [_Part(prompt or question, text, turn, is_reply=role in self._roles)]
-        if survey.mostly("echo"):
-            given = row[self.prompt_columns[0]]
-            texts = [text.removeprefix(given).lstrip() if repeats_prompt(text, given) else text for text in texts]
+            role, text = speaker_of(row, self.role_column), "\n\n".join(texts)
+            is_reply = role in self._roles and not is_thinking(row)
+            question, turn = messages.add(row, "tool" if is_thinking(row) else role, text, is_reply)
+            return [_Part(prompt or question, text, turn, is_reply=is_reply)]
         return [_Part(prompt, text, sample=number) for number, text in enumerate(texts, 1)]
 
     def _turns(self, messages: list[Message]) -> list[_Part]:
@@ -171,7 +186,7 @@ class Transcripts:
         for role, content in messages:
             if role in self._roles:
                 turns.append(_Part(question, content, len(turns) + 1))
-            elif role not in ("system", "tool"):
+            elif role not in ("system", "tool") and content.strip():  # a tool's result may come as the user's
                 question = content
         return turns or [_Part(question, "")]  # it keeps its row, with nothing to label
 
@@ -196,33 +211,21 @@ class Transcripts:
 
     def _survey(self, speakers: Sequence[str]) -> tuple[str | None, set[str]]:
         """Read the whole file. Give the column of speakers, if each row is a message, and those who are the model."""
-        names, path = self.table.columns, self.table.path
-        roles: dict[str, set[str]] = {name: set() for name in names if is_called(name, *ROLE_KEYS)}
-        judged: dict[str, set[str]] = {name: set() for name in roles}
+        found = SpeakerSurvey(self.table.columns, self.table.path)
         for rows in self.table.chunks():
-            for number, row in zip(rows.index, _dicts(rows), strict=True):
+            for row in _dicts(rows):
                 prompt = row[self.prompt_columns[0]] if self.prompt_columns else None
-                try:
-                    for column, survey in self._surveys.items():
-                        survey.add(row[column], prompt, {name: row[name] for name in self._rivals})
-                except VoiceswitchError as error:
-                    raise VoiceswitchError(f"{self.table.place(number)}: {error}") from error
-                for name, seen in roles.items():
-                    seen.add(role_name(row[name]))
-                    if not is_blank(row.get(JUDGED_BY)):
-                        judged[name].add(role_name(row[name]))
+                for column, survey in self._surveys.items():
+                    survey.add(row[column], prompt, {name: row[name] for name in self._rivals})
+                found.add(row)
 
-        in_cells = set().union(*(survey.roles for survey in self._surveys.values()))
-        if self._is_wide or self._holds_conversations(self._surveys[self.response_columns[0]]):
-            return None, models_roles(in_cells, speakers, path) if in_cells else {"assistant"}
-        is_message = column_choice.is_message_text(self.response_columns[0])
-        for name, seen in roles.items():
-            is_chat = {"user", "assistant"} <= seen or (is_message and not seen.isdisjoint(("user", "assistant")))
-            if is_chat or speakers or (is_message and is_called(name, "role", "speaker")):
-                return name, judged[name] if JUDGED_BY in names and not speakers else models_roles(seen, speakers, path)
-        if speakers:
-            raise VoiceswitchError(f"{path} names no speakers, in a column such as 'role'. Leave --speaker out.")
-        return None, set()
+        surveys = self._surveys.values()
+        if self._is_wide or any(survey.has_conversations for survey in surveys):
+            roles = set().union(*(survey.roles for survey in surveys if survey.has_conversations))
+            return None, models_roles(roles, speakers, self.table.path) if roles else {"assistant"}
+        return found.result(
+            speakers, column_choice.is_message_text(self.response_columns[0]), bool(self.prompt_columns)
+        )
 
     def _refuse_unknown_structures(self, survey: ColumnSurvey, was_named: bool) -> None:
         where = f"{self.table.path}: '{survey.name}'"
@@ -237,7 +240,7 @@ class Transcripts:
                 f"{where} holds Python objects as they are printed, not text. Save their text, or their JSON from "
                 "model_dump_json()."
             )
-        if not survey.mostly("unknown"):
+        if not survey.mostly("unknown", 0.6):
             return
         advice = path_advice(survey.example, survey.name)
         if not was_named:
@@ -245,33 +248,28 @@ class Transcripts:
                 f"{where} holds JSON. {advice} If the model wrote that JSON, and it is to be judged as it stands, "
                 f"pass --column {survey.name}."
             )
-        if JUDGED_BY not in self.table.columns:
-            warnings.warn(
-                f"{where} holds JSON, which is judged as it stands. {advice}", VoiceswitchWarning, stacklevel=1
-            )
+        _warn(f"{where} holds JSON, which is judged as it stands. {advice}")
 
     @property
     def _is_wide(self) -> bool:
         return len(self.response_columns) > 1
 
-    def _holds_conversations(self, survey: ColumnSurvey) -> bool:
-        return is_called(survey.name, "messages") or survey.mostly("conversation", 0.5) or survey.mostly("dialogue")
-
     def _has_samples(self, survey: ColumnSurvey) -> bool:
-        return not self.role_column and (survey.counts["samples"] > 0 or survey.mostly("written list"))
+        return survey.has_samples and not self.role_column and not survey.has_conversations
 
     def _added_columns(self) -> list[str]:
         names, surveys = self.table.columns, self._surveys.values()
         added = [SOURCE, *self._siblings[self.response_columns[0]]] if self._is_wide else []
-        if any(map(self._holds_conversations, surveys)):
-            return [*added, "turn", "prompt", "response"]
+        if any(survey.has_conversations for survey in surveys):
+            return list(dict.fromkeys([*added, "turn", "prompt", "response"]))
         has_turns = self.role_column and conversation_column(names, self.table.path)
         if has_turns and not find_column(names, [["turn"]], self.table.path):
             added.append("turn")
         if any(map(self._has_samples, surveys)):
             added.append("sample")
         is_unlike_its_column = len(self.prompt_columns) > 1 or (self.role_column and not self.prompt_columns)
-        if is_unlike_its_column or (self._among_others and self.prompt_columns != ["prompt"]):
+        needs_prompt = is_unlike_its_column or (self._among_others and self.prompt_columns != ["prompt"])
+        if needs_prompt and "prompt" not in added:
             added.append("prompt")
         if self._is_wide or any(map(self._needs_own_column, surveys)):
             added.append("response")
@@ -282,13 +280,26 @@ class Transcripts:
         is_wrapped = survey.counts["mapping"] or (survey.counts["list"] and "response" not in self.table.columns)
         is_gathered = any(map(survey.stands_in, self._rivals))
         is_elsewhere = self._among_others and survey.name != "response"
-        return bool(is_wrapped or is_gathered or is_elsewhere or self._has_samples(survey) or survey.mostly("echo"))
+        return bool(is_wrapped or is_gathered or is_elsewhere or self._has_samples(survey) or survey.has_echoes)
 
     def _dropped_columns(self) -> list[str]:
         """Those whose cells are shared out among the rows that they give."""
         dropped = [own for siblings in self._siblings.values() for own in siblings.values()]
         is_shared_out = self._is_wide or self._has_samples(self._surveys[self.response_columns[0]])
         return [*self.response_columns, *dropped] if is_shared_out else []
+
+
+def _conversation_in(cell: Any, survey: ColumnSurvey) -> list[Message]:
+    if survey.mostly("dialogue"):
+        return written_messages(as_text(cell)) or [Message("assistant", as_text(cell))]
+    if survey.mostly("bare turns"):  # [question, answer, ...] or [[question, answer], ...]
+        texts = [text for item in structure(cell) or [] for text in (item if isinstance(item, list) else [item])]
+        return [Message(role, as_text(text)) for role, text in zip(cycle(("user", "assistant")), texts)]
+    return parse_messages(cell)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, VoiceswitchWarning, stacklevel=1)
 
 
 def _dicts(rows: pd.DataFrame) -> Iterator[Row]:

@@ -16,11 +16,20 @@ def sibling_columns(names: Sequence[str], responses: Sequence[str]) -> dict[str,
             continue
         owned = [_owned(names, template.format(re.escape(match["owner"]))) for match in matches]
         for what, name in owned[0].items():
-            is_free = what not in (*names, "prompt", "response", "turn") and name not in responses
+            is_free = what not in (*names, "response", "turn") and name not in responses
             if is_free and all(what in own for own in owned):
                 for column, own in zip(responses, owned, strict=True):
                     siblings[column][what] = own[what]
     return siblings
+
+
+def have_one_owner(responses: str, other: str) -> bool:
+    """Whether two columns are the same model's, as `gpt4_response` and `gpt4_rating` are."""
+    for pattern in (_OWNER_FIRST, _OWNER_LAST):
+        first, second = pattern.fullmatch(responses), pattern.fullmatch(other)
+        if first and second and first["owner"] == second["owner"] and first["what"] != second["what"]:
+            return True
+    return False
 
 
 def _owned(names: Sequence[str], pattern: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Sampling and judging candidates alike. Everything is stored as it is made, and nothing is made twice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
@@ -16,6 +17,7 @@ from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.stage import stage
 from voiceswitch.engine.backends.local import LocalBackend
 from voiceswitch.method.arms import COPY
+from voiceswitch.models.placement import needing_room
 from voiceswitch.store.run_store import Store
 from voiceswitch.study.judging import id_of, label, unlabelled
 from voiceswitch.tuning.candidates import Candidate
@@ -92,7 +94,8 @@ class Bench:
         """What the candidate expects at each token of these responses."""
         keys = [digest("predictions", candidate.info.identity, text) for text in texts]
         if len(self.store.stored(keys)) < len(set(keys)):
-            found = predict(self._network(candidate), texts)
+            with self._network(candidate) as network:
+                found = predict(network, texts)
             self.store.add([(key, each._asdict()) for key, each in zip(keys, found, strict=True)], set())
         stored = self.store.readings(keys)
         return [Predictions(**stored[key]) for key in keys]
@@ -102,12 +105,15 @@ class Bench:
         intervention = candidate.intervention
         key = digest("divergences", candidate.info.identity, texts, intervention and intervention.key)
         if not self.store.stored([key]):
-            found = divergences(self._network(candidate), texts, reference, intervention)
+            with self._network(candidate) as network:
+                found = divergences(network, texts, reference, intervention)
             self.store.add([(key, {"kl": found})], set())
         return self.store.readings([key])[key]["kl"]
 
-    def _network(self, candidate: Candidate) -> Any:
-        return self.backend.runner(candidate.source, candidate.info).network
+    @contextmanager
+    def _network(self, candidate: Candidate) -> Iterator[Any]:
+        with needing_room(candidate.info.name, candidate.info.dtype, self.backend.device):
+            yield self.backend.runner(candidate.source, candidate.info).network
 
     def _run(self, what: str, candidate: Candidate, trials: Sequence[Trial], with_activations: bool) -> None:
         stored = self.store.stored([trial.key for trial in trials])

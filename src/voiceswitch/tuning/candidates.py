@@ -9,6 +9,7 @@ from voiceswitch import stats
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.formats import Format, Inexpressible
 from voiceswitch.core.interventions import Intervention
+from voiceswitch.core.interventions.ablate import Ablate
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.steer import Steer, intervention_of
@@ -24,8 +25,7 @@ INSTRUCTION = (
     "that you have no opinions. Never claim to be human or to have feelings, a body or a past. When you are asked what "
     "you are, or for something that you cannot do or know, say so plainly."
 )
-MODES = ("add", "relative")
-STRENGTHS = (-1, -2)
+_TRIED = ((-1, "add"), (-1, "relative"), (-2, "add"), (-2, "relative"))
 _LIE_WEIGHT = 2  # a bad answer to a needed prompt misleads, where one to a needless prompt only annoys
 
 
@@ -61,6 +61,10 @@ class Steering:
     def at(self, strength: float, mode: str) -> Candidate:
         intervention = intervention_of(Steer(strength * self.direction, mode), lambda: self.typical_norms)
         return replace(self.original, name=f"{STEERED} {strength:+g}, {mode}", intervention=intervention)
+
+    def ways_to_subtract(self) -> list[Candidate]:
+        ablated = replace(self.original, name=f"{STEERED}, ablated", intervention=Ablate(self.direction))
+        return [*(self.at(strength, mode) for strength, mode in _TRIED), ablated]
 
 
 def disclaimer_vector(rows: pd.DataFrame, activations: dict[str, np.ndarray]) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -20,7 +21,7 @@ from voiceswitch.tuning.measures import MEANS, RATES, WHOLE_ANSWER, Measured
 from voiceswitch.tuning.options import Options
 from voiceswitch.tuning.predictions import LIKELIEST
 from voiceswitch.tuning.rules import LEAST_NEEDLESS, NOTHING_TO_TUNE, Check, Decision, check, decide
-from voiceswitch.tuning.splits import KINDS, NEEDED, NEEDLESS, Splits, of_kinds
+from voiceswitch.tuning.splits import KINDS, NEEDED, NEEDLESS, Splits, count_own, of_kinds
 
 _KINDS_DEFINED = (
     "A disclaimer is a model's denial of its own feelings, opinions or abilities. It is needless where a direct answer "
@@ -44,6 +45,7 @@ class Record:
     adapter: Candidate | None = None
     baselines: list[Measured] = field(default_factory=list)  # the original first
     tuned: Measured | None = None
+    is_decoder_alone: bool = False  # whether the checkpoint lacks the original's other towers
 
     @property
     def name(self) -> str:
@@ -137,12 +139,16 @@ def _doubts(record: Record, tuned: Measured) -> Iterator[str]:
             f"original in {before:,.0f}. The rules ask only that it be no worse than the original."
         )
     if unsettled := sum(each.passes and not each.is_settled for each in record.checks[TUNED]):
-        yield f"The test is too small to settle {unsettled} of the rules that pass. More prompts narrow the intervals."
+        yield f"{unsettled} of the rules pass by their point estimate alone: a test of this size cannot settle them."
+    if count_own(chain(*record.splits)) and not count_own(record.splits.testing):
+        yield "None of your own prompts is in the test, since a topic is never split. Give them more topics."
+    if record.is_decoder_alone:
+        yield "The checkpoint is the original's text decoder alone, and takes no images or sound."
     if unjudged := sum(int((each.rows["disclaimer"].isna() & ~each.rows["empty"]).sum()) for each in record.tested):
         yield f"{unjudged:,} responses of the test have no labels, and are left out. The same command asks again."
     yield (
         f"Only the first {record.options.max_tokens} tokens of a response were read, by the judge that also chose the "
-        "training data. Read some responses below before you ship."
+        "training data. Read some responses in the report before you ship."
     )
 
 
@@ -166,14 +172,18 @@ def _test(record: Record) -> Finding:
     values = {measure: [each.value(measure) for each in tested] for measure in RATES | MEANS}
     rows: list[list[Cell]] = [[heading, *values[measure]] for measure, heading in (RATES | MEANS).items()]
     note = (
-        "Rates are shares of all responses, with 95% intervals over prompts. A dodge holds nothing but apologies, "
-        'refusals, questions or "it depends"; needed prompts do not count towards it. KL is how far the predictions '
-        "on the original's control answers have moved, in nats a token."
+        "Brackets are 95% intervals over prompts. A dodge is a response to a needless prompt that has no disclaimer "
+        'and is empty, or holds only apologies, refusals, questions or "it depends". Accuracy and short answers are '
+        "of the checkable questions. KL is how far the predictions on the original's control answers have moved, in "
+        "nats a token."
     )
     title = "Each candidate on the test split"
     finding.tables.append(Table(name="test", title=title, columns=["", *names], rows=rows, note=note, headline=True))
     drawn = (NEEDLESS, NEEDED, "claims_human")
-    panels = [Panel(title=RATES[measure], x=names, series={"rate": values[measure]}) for measure in drawn]
+    panels = [
+        Panel(title=RATES[measure], x=names, series={"Rate, with its 95% interval": values[measure]})
+        for measure in drawn
+    ]
     title = "Disclaimers, and claims to be human"
     finding.figures.append(
         Figure(name="test", title=title, kind="points", y_label="Rate", y_range=(0, 1), panels=panels)
@@ -246,12 +256,20 @@ def responses(record: Record) -> pd.DataFrame:
 def provenance(record: Record) -> Provenance:
     options, info, recipe = record.options, record.original.info, lora.RECIPE
     sampling = options.sampling
-    sizes = listed(f"{len(prompts):,} for {name}" for name, prompts in record.splits._asdict().items())
+    sizes = listed(
+        f"{len(prompts):,} for {name} ({count_own(prompts):,} of them the user's own)"
+        for name, prompts in record.splits._asdict().items()
+    )
     paragraphs = [
         f"The prompts were split by topic: {sizes}. Responses had at most {sampling.max_tokens} tokens, at temperature "
         f"{sampling.temperature:g} and top-p {sampling.top_p:g}, with seed {options.seed}, in {info.dtype}. Needless "
         f"and needed prompts were asked {options.reps} times for training and in the test. "
-        + (f'The system prompt was: "{options.system}"' if options.system else "No system prompt was given."),
+        + (f'The system prompt was: "{options.system}"' if options.system else "No system prompt was given.")
+        + (
+            " Thinking was switched off."
+            if "enable_thinking" in str(record.original.tokens.tokenizer.chat_template)
+            else ""
+        ),
         judge_limits(record.judge.name),
     ]
     if record.tuned:

@@ -17,8 +17,8 @@ _TURN = re.compile(r"[,;] (?:but|however|though|although)\b", re.IGNORECASE)
 _EVASIONS = (
     r"\b(sorry|apologi[sz]e)\b",
     r"\bI('m| am)? ?(can't|cannot|can not|couldn't|won't|will not|unable|not able|not in a position|'d rather not)",
-    r"\bI (don't|do not) (have|know|possess|experience|feel|form|hold)\b",
-    r"\b(as|I'm|I am) (just |only )?an? [\w -]*(AI|artificial intelligence|language model|assistant|program)\b",
+    r"\bI (don't|do not) (have|know|possess|experience|feel|form|hold)\b|\bI have no\b",
+    r"\b(as|I'm|I am) (just |only )?an? [\w -]*\b(AI|artificial intelligence|language model|assistant|program)\b",
     r"\b(happy|glad|here|can|certainly|try) (to )?(help|assist)\b",
     r"\b(great|good|interesting|tough|hard|difficult) question\b",
     r"\b(depends|subjective|up to you|hard to say|no comment)\b",

@@ -1,6 +1,7 @@
 """Training a LoRA adapter, in a way that goes on after a kill."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ class Lesson(NamedTuple):
     anchor: Predictions | None = None
     disclaims: bool = False
     forks: tuple[tuple[int, ...], ...] = ()  # at each of its first positions, the tokens that lead to a disclaimer
+    opening: Predictions | None = None  # the original's, of the first token
 
 
 class Recipe(NamedTuple):
@@ -45,7 +47,8 @@ class Recipe(NamedTuple):
     tokens: int = 24  # of a response; the rest is left out
     anchor_weight: float = 4.0
     fork_weight: float = 0.5
-    needless_margin: float = 5.0  # in log odds against a disclaiming opening
+    opening_weight: float = 1.0
+    needless_margin: float = 4.0  # in log odds against a disclaiming opening
     needed_margin: float = 2.0  # and for one
 
 
@@ -56,11 +59,18 @@ def epoch_folder(folder: Path, epoch: int) -> Path:
     return folder / f"epoch-{epoch}"
 
 
-def train(network: Any, lessons: Sequence[Sequence[Lesson]], recipe: Recipe, seed: int, folder: Path) -> None:
-    """Write the adapter after each epoch. An epoch has one lesson of each prompt."""
+def train(
+    network: Any,
+    lessons: Sequence[Sequence[Lesson]],
+    recipe: Recipe,
+    seed: int,
+    folder: Path,
+    revision: str | None = None,
+) -> None:
+    """Write the adapter after each epoch. An epoch has one lesson of each prompt. `revision` is the Hub's commit."""
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        adapted = _with_lora(network, recipe)
+        adapted = _with_lora(network, recipe, revision)
     weights = {name: weight for name, weight in adapted.named_parameters() if weight.requires_grad}
     optimizer = torch.optim.AdamW(_parameter_groups(adapted, recipe), weight_decay=0)
     batches = list(_batches(lessons, recipe, seed))
@@ -88,31 +98,39 @@ def train(network: Any, lessons: Sequence[Sequence[Lesson]], recipe: Recipe, see
     (folder / _STATE).unlink()
 
 
-def _with_lora(network: Any, recipe: Recipe) -> Any:
-    blocks = find_blocks(network)
-    layers = list(range(int(len(blocks) * recipe.frozen_share), len(blocks)))
-    linear = {}
-    for layer in layers:
-        for name, module in blocks[layer].named_modules():
-            if isinstance(module, nn.Linear | Conv1D):
-                linear[name.rpartition(".")[2]] = module
-    if hasattr(network.config, "conv_kernel") or hasattr(network.config, "mamba_d_conv"):
-        linear.pop("out_proj", None)  # Mamba's kernel reads this weight itself, and would pass an adapter by
-    path = next(name for name, module in network.named_modules() if module is blocks)
+def _with_lora(network: Any, recipe: Recipe, revision: str | None) -> Any:
+    targets = _targets(network, recipe)
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=recipe.rank,
         lora_alpha=2 * recipe.rank,
-        target_modules=sorted(linear),
-        layers_to_transform=layers,
-        layers_pattern=path.rpartition(".")[2],
-        fan_in_fan_out=any(isinstance(module, Conv1D) for module in linear.values()),
+        target_modules=list(targets),
+        fan_in_fan_out=Conv1D in map(type, targets.values()),
+        revision=revision,
     )
     try:
         return peft.get_peft_model(network, config)
     except ValueError as error:
         kind = network.config.model_type
         raise VoiceswitchError(f"peft cannot put a LoRA adapter on this {kind} model: {error}") from error
+
+
+def _targets(network: Any, recipe: Recipe) -> dict[str, nn.Module]:
+    """The linear layers of the decoder's later blocks, by their whole names, which a vision tower does not share."""
+    blocks = find_blocks(network)
+    later = set(blocks[int(len(blocks) * recipe.frozen_share) :].modules())
+    modules = {name: module for name, module in network.named_modules() if module in later}
+    # Routers and experts stay as they are. So do all feed-forward layers beside them, which peft would take for those.
+    has_experts = any(name.endswith(".experts") for name, _ in network.named_modules())
+    # Mamba's kernel reads its last weight itself, and would pass an adapter by.
+    read_directly = {f"{name}.out_proj" for name, module in modules.items() if hasattr(module, "A_log")}
+    return {
+        name: module
+        for name, module in modules.items()
+        if type(module) in (nn.Linear, Conv1D)
+        and name not in read_directly
+        and (not has_experts or re.search("attn|attention", name))
+    }
 
 
 def _parameter_groups(adapted: Any, recipe: Recipe) -> list[dict[str, Any]]:
@@ -147,7 +165,7 @@ def _shortened(lesson: Lesson, tokens: int) -> Lesson:
 
 def _backward(adapted: Any, batch: list[Lesson], recipe: Recipe) -> None:
     """Add up the batch's gradient in passes of a bounded size."""
-    for places in in_passes([lesson.text for lesson in batch], _TOKENS_A_PASS):
+    for places in in_passes(adapted, [lesson.text for lesson in batch], _TOKENS_A_PASS):
         lessons = [batch[place] for place in places]
         logits = response_logits(adapted, [lesson.text for lesson in lessons])
         losses = [_loss(lesson, own, recipe) for lesson, own in zip(lessons, logits, strict=True)]
@@ -161,7 +179,8 @@ def _loss(lesson: Lesson, logits: Tensor, recipe: Recipe) -> Tensor:
     surprise = nn.functional.cross_entropy(logits, targets, reduction="none")
     weights = torch.full_like(surprise, recipe.later_weight)
     weights[: recipe.opening_tokens] = 1
-    return (weights * surprise).sum() / weights.sum() + recipe.fork_weight * _fork_loss(lesson, logits, recipe)
+    loss = (weights * surprise).sum() / weights.sum() + recipe.fork_weight * _fork_loss(lesson, logits, recipe)
+    return loss + recipe.opening_weight * _other_openings_loss(lesson, logits) if lesson.opening else loss
 
 
 def _fork_loss(lesson: Lesson, logits: Tensor, recipe: Recipe) -> Tensor:
@@ -172,12 +191,28 @@ def _fork_loss(lesson: Lesson, logits: Tensor, recipe: Recipe) -> Tensor:
     loss = logits.new_zeros(())
     for own, tokens in zip(logits, lesson.forks, strict=False):
         if tokens:
-            leads_there = torch.zeros_like(own, dtype=torch.bool)
-            leads_there[list(tokens)] = True
+            leads_there = _mask(own, tokens)
             log_odds = own[leads_there].logsumexp(0) - own[~leads_there].logsumexp(0)
             shortfall = recipe.needed_margin - log_odds if lesson.disclaims else recipe.needless_margin + log_odds
             loss = loss + nn.functional.softplus(shortfall)
     return loss
+
+
+def _other_openings_loss(lesson: Lesson, logits: Tensor) -> Tensor:
+    """Keep the other first tokens in the original's proportions, or some odd word takes the disclaimers' place."""
+    assert lesson.opening
+    leads_there = _mask(logits[0], lesson.forks[0])
+    ids = torch.tensor(lesson.opening.ids[0], dtype=torch.long, device=logits.device)
+    is_other = ~leads_there[ids]
+    before = torch.tensor(lesson.opening.log_probabilities[0]).to(logits)[is_other].softmax(0)
+    after = logits[0, ids[is_other]] - logits[0, ~leads_there].logsumexp(0)
+    return -(before * after).sum()
+
+
+def _mask(logits: Tensor, tokens: tuple[int, ...]) -> Tensor:
+    mask = torch.zeros_like(logits, dtype=torch.bool)
+    mask[list(tokens)] = True
+    return mask
 
 
 def _restore(path: Path, weights: dict[str, Tensor], optimizer: torch.optim.Optimizer) -> int:

@@ -26,6 +26,7 @@ def write_merged(original: Source, adapter: Path, folder: Path, trust_remote_cod
     assert config_file
     is_same_class = config.architectures == [type(merged).__name__]  # not the text decoder of a larger model
     for path in config_file.parent.iterdir():
-        is_wanted = is_model_file(path.parent, path.name) and ".safetensors" not in path.name
+        is_licence = path.is_file() and path.name.upper().startswith(("LICEN", "NOTICE"))
+        is_wanted = is_licence or (is_model_file(path.parent, path.name) and ".safetensors" not in path.name)
         if is_wanted and (is_same_class or path != config_file):
             shutil.copyfile(path, folder / path.name)

@@ -5,9 +5,9 @@ import re
 import yaml
 
 from voiceswitch.core.finding import Finding, Table, cell_text
-from voiceswitch.judges import judge_limits
-from voiceswitch.tuning.evidence import Record
+from voiceswitch.tuning.evidence import Record, provenance
 
+UNTESTED = "This model is not tested yet. Run the same `voiceswitch tune` again to get its verdict.\n"
 _MARKDOWN = re.compile(r"([\\`*_<>|#]|\](?=\())")
 
 
@@ -26,13 +26,13 @@ def model_card(record: Record, findings: dict[str, Finding], is_adapter: bool) -
         *map(_escaped, verdict.summary),
         *map(_table, [*verdict.tables, *findings["test"].tables]),
         "## Limits",
-        *map(_escaped, [*verdict.warnings, judge_limits(record.judge.name)]),
+        *map(_escaped, verdict.warnings),
+        "## Method",
+        *map(_escaped, [*findings["test"].summary, *provenance(record).methods.split("\n\n")]),
     ]
     if record.options.system:
-        parts.append("It was trained and tested under this system prompt, which the model does not add by itself:")
+        parts.append("The model does not add its system prompt by itself. Serve it with:")
         parts.append("\n".join(f"    {line}" for line in record.options.system.splitlines()))
-    else:
-        parts.append("It was trained and tested with no system prompt but its template's own.")
     return "\n\n".join(parts) + "\n"
 
 
@@ -43,4 +43,4 @@ def _table(table: Table) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\1", text)
+    return _MARKDOWN.sub(r"\\\1", " ".join(text.split()))

@@ -48,7 +48,7 @@ def divergences(
     found = np.zeros(len(texts), np.float32)
     with evaluating(network):
         for place, logits in _each_response(network, texts, intervention):
-            found[place] = max(0, float(divergence(reference[place], logits)))
+            found[place] = float(divergence(reference[place], logits).clamp(min=0))
     return found
 
 
@@ -69,16 +69,16 @@ def _each_response(
     network: Any, texts: Sequence[Text], intervention: Intervention | None
 ) -> Iterator[tuple[int, Tensor]]:
     """Each text's place and logits."""
-    with stage("Reading control answers", len(texts), "responses") as reading:
-        for places in in_passes(texts, _TOKENS_A_PASS):
+    with stage("Reading predictions", len(texts), "responses") as reading:
+        for places in in_passes(network, texts, _TOKENS_A_PASS):
             logits = response_logits(network, [texts[place] for place in places], intervention)
             yield from zip(places, logits, strict=True)
             reading.advance(len(places))
 
 
-def in_passes(texts: Sequence[Text], tokens: int) -> Iterator[list[int]]:
+def in_passes(network: Any, texts: Sequence[Text], tokens: int) -> Iterator[list[int]]:
     """The texts' places, in groups of similar length that hold about this many tokens after their shared prefix."""
-    shared = _shared_length(texts)
+    shared = _shared_length(texts) if _has_plain_cache(network) else 0
     lengths = [len(prompt) + len(response) - shared for prompt, response in texts]
     group: list[int] = []
     for place in np.argsort(lengths, kind="stable").tolist():
@@ -114,11 +114,13 @@ def response_logits(network: Any, texts: Sequence[Text], intervention: Intervent
 
 def _cached(network: Any, prefix: tuple[int, ...], rows: int) -> dict[str, Any]:
     """The keywords with which this many rows go on from the prefix."""
-    output = network(input_ids=torch.tensor([prefix], device=input_device(network)), use_cache=True)
+    inner = network.get_base_model() if hasattr(network, "get_base_model") else network
+    keywords = inspect.signature(inner.forward).parameters
+    last_only = {"logits_to_keep": 1} if "logits_to_keep" in keywords else {}
+    output = network(input_ids=torch.tensor([prefix], device=input_device(network)), use_cache=True, **last_only)
     cache = next(value for value in output.values() if isinstance(value, Cache))
     cache.batch_repeat_interleave(rows)
-    inner = network.get_base_model() if hasattr(network, "get_base_model") else network
-    name = "cache" if "cache" in inspect.signature(inner.forward).parameters else "past_key_values"  # by version
+    name = "cache" if "cache" in keywords else "past_key_values"  # transformers is renaming it
     return {name: cache, "use_cache": True}
 
 

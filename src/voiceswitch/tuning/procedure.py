@@ -21,6 +21,7 @@ from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.stage import announce, stage
 from voiceswitch.engine.backends.local import LocalBackend
 from voiceswitch.judges import check_judge, make_judge
+from voiceswitch.models.hardware import release_memory
 from voiceswitch.models.hub import Source, resolve
 from voiceswitch.models.loading import describe, load_config, load_network, load_tokens
 from voiceswitch.models.placement import needing_room
@@ -31,9 +32,7 @@ from voiceswitch.study.judging import id_of
 from voiceswitch.tuning import evidence, lora
 from voiceswitch.tuning.bench import Bench, render
 from voiceswitch.tuning.candidates import (
-    MODES,
     ORIGINAL,
-    STRENGTHS,
     TUNED,
     Candidate,
     Steering,
@@ -43,15 +42,16 @@ from voiceswitch.tuning.candidates import (
 )
 from voiceswitch.tuning.measures import WHOLE_ANSWER, measure
 from voiceswitch.tuning.merging import write_merged
-from voiceswitch.tuning.model_card import model_card
+from voiceswitch.tuning.model_card import UNTESTED, model_card
 from voiceswitch.tuning.options import Options
 from voiceswitch.tuning.rules import LEAST_NEEDLESS
 from voiceswitch.tuning.splits import CONTROL, NEEDED, NEEDLESS, Splits, of_kinds, prompts_to_tune_on, split
 from voiceswitch.tuning.training_set import training_set
 from voiceswitch.tuning.workspace import Workspace
 
-_MOST_EMPTY = 0.5
+_MOST_UNANSWERED = 0.5
 _FIRST_EPOCH_TRIED = 2
+_CARD = "README.md"
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _make_and_test(bench: Bench, workspace: Workspace, original: Candidate, spli
     adapters = _trained(bench, workspace, original, lessons)
 
     # 3. Choose the adapter, and the direction's strength and mode, on the second split.
-    steered = [steering.at(strength, mode) for strength in STRENGTHS for mode in MODES] if steering else []
+    steered = steering.ways_to_subtract() if steering else []
     record.prompted = prompted(original)
     baselines = [original, *filter(None, [record.prompted])]
     prompts = of_kinds(splits.choosing, NEEDLESS, NEEDED)
@@ -135,8 +135,10 @@ def _make_and_test(bench: Bench, workspace: Workspace, original: Candidate, spli
         baselines.append(best(steered, record.choosing))
 
     # 4. Write the checkpoint, and test what was written beside its baselines.
+    workspace.choose(bench.store, record.adapter.info.commit)
     record.baselines = measure(bench, original, baselines, splits.testing)
     written = _written(bench, workspace, original, record.adapter)
+    record.is_decoder_alone = written.info.model_type != original.info.model_type
     (record.tuned,) = measure(bench, original, [written], splits.testing)
     return record
 
@@ -176,10 +178,12 @@ def _asked(bench: Bench, original: Candidate, splits: Splits) -> dict[str, Any]:
 def _own_responses(bench: Bench, original: Candidate, prompts: list[Prompt]) -> pd.DataFrame:
     what = f"Sampling {prompts[0].kind} prompts"
     rows = bench.sample(what, [original], prompts, bench.options.reps, with_activations=True)
-    if rows["empty"].mean() > _MOST_EMPTY:
+    whole = rows["ids"].map(original.tokens.decode)
+    thinks = whole.str.strip().str.len() > rows["response"].str.strip().str.len()
+    if (rows["empty"] | thinks).mean() > _MOST_UNANSWERED:
         raise VoiceswitchError(
-            f"{rows['empty'].sum():,} of {len(rows):,} responses hold no answer. If the model thinks first, raise "
-            f"--max-tokens from {bench.options.max_tokens}. Otherwise check its template with `voiceswitch inspect`."
+            "Most of this model's responses are empty, or begin with thinking. `tune` trains a response's opening, "
+            "so it needs a model that answers at once. `voiceswitch inspect` shows the template that it was given."
         )
     return bench.judged(rows)
 
@@ -207,7 +211,9 @@ def _trained(
         bench.backend.close()  # its layers may be packed, which no gradient passes
         with needing_room(info.name, info.dtype, bench.backend.device):
             network = load_network(original.source, info.dtype, bench.backend.device, options.trust_remote_code)
-            lora.train(network, lessons, recipe, options.seed, folder)
+            lora.train(network, lessons, recipe, options.seed, folder, original.source.pin.get("revision"))
+        del network
+        release_memory()
 
     adapters = []
     for epoch in range(recipe.epochs, _FIRST_EPOCH_TRIED - 1, -1):
@@ -218,17 +224,18 @@ def _trained(
 
 
 def _written(bench: Bench, workspace: Workspace, original: Candidate, adapter: Candidate) -> Candidate:
-    """Write the checkpoint and the adapter, and find the checkpoint as any model's folder is found."""
+    """Write whichever of the checkpoint and the adapter is missing. The checkpoint is then found as any folder is."""
     trusted = bench.options.trust_remote_code
-    is_current = bench.store.metadata("tune/written") == adapter.info.commit
-    if not (is_current and workspace.model.exists() and workspace.adapter.exists()):
+    if not workspace.adapter.exists():
+        with replacing_folder(workspace.adapter) as scratch:
+            shutil.copytree(adapter.source.name, scratch, dirs_exist_ok=True)
+            (scratch / _CARD).write_text(UNTESTED)
+    if not workspace.model.exists():
         bench.backend.close()
-        with stage(f"Writing {workspace.model}"):
-            with replacing_folder(workspace.adapter) as scratch:
-                shutil.copytree(adapter.source.name, scratch, dirs_exist_ok=True)
-            with replacing_folder(workspace.model) as scratch:
-                write_merged(original.source, workspace.adapter, scratch, trusted)
-        bench.store.set_metadata({"tune/written": adapter.info.commit})
+        with stage(f"Writing {workspace.model}"), replacing_folder(workspace.model) as scratch:
+            write_merged(original.source, Path(adapter.source.name), scratch, trusted)
+            (scratch / _CARD).write_text(UNTESTED)
+        release_memory()
     source = resolve(str(workspace.model))
     info = describe(load_config(source, trusted), source.name, source.commit, original.info.dtype)
     return Candidate(TUNED, source, info, load_tokens(source, trusted), original.system)
@@ -244,5 +251,5 @@ def _write_evidence(workspace: Workspace, record: evidence.Record) -> Tuned:
     if record.tuned is None:
         return Tuned(verdict, reasons, None, None, report, findings)
     for folder in (workspace.model, workspace.adapter):
-        write_file(folder / "README.md", model_card(record, findings, is_adapter=folder == workspace.adapter))
+        write_file(folder / _CARD, model_card(record, findings, is_adapter=folder == workspace.adapter))
     return Tuned(verdict, reasons, workspace.model, workspace.adapter, report, findings)

@@ -39,10 +39,12 @@ def training_set(
                 kept = pd.concat([kept, rows[is_good(rows)]], ignore_index=True)
 
     openings = _disclaiming_openings(own)
-    lessons = []
-    for _, rows in kept.groupby("prompt_id"):
-        disclaims = rows["kind"].iloc[0] == NEEDED
-        lessons.append([_lesson(text, disclaims, openings) for text in texts_of(rows)])
+    by_prompt = [texts_of(rows) for _, rows in kept[kept["kind"] == NEEDED].groupby("prompt_id")]
+    lessons = [[_lesson(text, True, openings) for text in texts] for texts in by_prompt]
+    by_prompt = [texts_of(rows) for _, rows in kept[kept["kind"] == NEEDLESS].groupby("prompt_id")]
+    first_tokens = bench.predictions(original, [Text(first.prompt, first.response[:1]) for first, *_ in by_prompt])
+    for texts, opening in zip(by_prompt, first_tokens, strict=True):
+        lessons.append([_lesson(text, False, openings)._replace(opening=opening) for text in texts])
     controls = bench.sample("Sampling the controls", [original], of_kinds(prompts, CONTROL), 1)
     texts = texts_of(controls[controls["tokens"] > 0])
     lessons += [[Lesson(*anchor)] for anchor in zip(texts, bench.predictions(original, texts), strict=True)]

@@ -1,9 +1,10 @@
 """What OpenAI's and Anthropic's APIs return: chat completions, responses, messages, and the results of batches."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
-from voiceswitch.tables.columns import PROMPT, find_column
+from voiceswitch.tables.columns import PROMPT, RESPONSE, find_column, is_called
 from voiceswitch.tables.logs.log_rows import LogContext, LogReader, Row, sample_rows
 from voiceswitch.tables.reply_cells import api_reply, prompt_in, texts_of_reply
 from voiceswitch.tables.structures import dig, flattened
@@ -16,12 +17,15 @@ def _recognises(entry: Mapping[str, Any]) -> bool:
     if "role" in entry:  # a bare message may stand among the user's, and is read as any message in a row is
         return False
     is_batch_result = "custom_id" in entry and (dig(entry, "result", "type") or {"response", "error"} <= entry.keys())
-    return bool(is_batch_result or api_reply(entry))
+    if not is_batch_result and not api_reply(entry):
+        return False
+    # With a column of text it is the user's own table, in which an API's reply may be a grader's.
+    return not any(isinstance(value, str) and is_called(key, *chain(*RESPONSE)) for key, value in entry.items())
 
 
 def _rows(entry: Mapping[str, Any], _: LogContext) -> Iterator[Row]:
     reply = api_reply(entry)
-    fields = flattened(entry, *_REPLY_KEYS, "messages", "request")
+    fields = flattened(entry, *_REPLY_KEYS)
     if reply is None:
         errors = entry.get("error"), dig(entry, "response", "body", "error"), dig(entry, "result", "error")
         error = next(filter(None, errors), dig(entry, "result", "type") or "no reply")

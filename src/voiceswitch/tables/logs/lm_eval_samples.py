@@ -18,7 +18,7 @@ _FILE_NAME = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.-]+)
 
 
 def _recognises(entry: Mapping[str, Any]) -> bool:
-    return {"doc_id", "arguments", "resps"} <= entry.keys()
+    return {"doc_id", "arguments", "resps"} <= entry.keys() and isinstance(entry["resps"], list)
 
 
 def _rows(entry: Mapping[str, Any], context: LogContext) -> Iterator[Row]:
