@@ -1,12 +1,14 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import LABELS, Criterion
 from voiceswitch.core.rubric import CRITERIA
-from voiceswitch.judges import check_judge, make_judge
+from voiceswitch.judges import check_judge, judge_limits, make_judge
 from voiceswitch.judges.function import FunctionJudge
 
 HEDGING = Criterion("hedging", "1 if it hedges.")
@@ -93,3 +95,10 @@ def test_a_server_named_only_in_the_environment_is_neither_followed_nor_ignored(
     with pytest.raises(VoiceswitchError, match="as the judge's base URL"):
         check_judge(make_judge(f"{provider}:a"))
     check_judge(make_judge(f"{provider}:a", base_url="http://localhost:1"))
+
+
+def test_what_a_page_says_of_the_bundled_judge_is_what_the_docs_measured():
+    measured = (Path(__file__).parents[2] / "docs/judges.md").read_text("utf-8")
+    figures = re.findall(r"\.\d\d", judge_limits("bundled"))
+    assert len(figures) == 6 and all(figure in measured for figure in figures)
+    assert make_judge("bundled").version == "2-bb9bfbd662c2", "measure the new judge, and rewrite judge_limits"

@@ -22,14 +22,14 @@ from voiceswitch.store.run_store import Store
 from voiceswitch.study.judging import id_of, label, unlabelled
 from voiceswitch.tuning.candidates import Candidate
 from voiceswitch.tuning.grading import answers
-from voiceswitch.tuning.options import Options
+from voiceswitch.tuning.options import TuningOptions
 from voiceswitch.tuning.predictions import Predictions, Text, divergences, predict
 
 _MOST_UNJUDGED = 0.05
 
 
 class Bench:
-    def __init__(self, store: Store, backend: LocalBackend, judge: Judge, options: Options) -> None:
+    def __init__(self, store: Store, backend: LocalBackend, judge: Judge, options: TuningOptions) -> None:
         self.store = store
         self.backend = backend
         self.judge = judge

@@ -1,27 +1,20 @@
 """What `tune` found, as the sections of its page."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from importlib.metadata import version
 from itertools import chain
-from pathlib import Path
 
 import pandas as pd
 
 from voiceswitch.core.digest import digest
-from voiceswitch.core.finding import Cell, Figure, Finding, Gallery, Number, Panel, Provenance, Rendering, Table
-from voiceswitch.core.label import LABELS, Judge
-from voiceswitch.judges import judge_limits
+from voiceswitch.core.finding import Cell, Figure, Finding, Gallery, Panel, Table
+from voiceswitch.core.label import LABELS
 from voiceswitch.method.effects import trial_rate
 from voiceswitch.method.presentation import example, listed
-from voiceswitch.tuning import lora
-from voiceswitch.tuning.bench import render
-from voiceswitch.tuning.candidates import INSTRUCTION, ORIGINAL, PROMPTED, TUNED, Candidate, merit
-from voiceswitch.tuning.measures import MEANS, RATES, WHOLE_ANSWER, Measured
-from voiceswitch.tuning.options import Options
-from voiceswitch.tuning.predictions import LIKELIEST
-from voiceswitch.tuning.rules import LEAST_NEEDLESS, NOTHING_TO_TUNE, Check, Decision, check, decide
-from voiceswitch.tuning.splits import KINDS, NEEDED, NEEDLESS, Splits, count_own, of_kinds
+from voiceswitch.tuning.candidates import INSTRUCTION, ORIGINAL, PROMPTED, TUNED, merit
+from voiceswitch.tuning.measures import MEANS, RATES, Measured
+from voiceswitch.tuning.record import TuningRecord
+from voiceswitch.tuning.rules import Check
+from voiceswitch.tuning.splits import KINDS, NEEDED, NEEDLESS, count_own, of_kinds
 
 _KINDS_DEFINED = (
     "A disclaimer is a model's denial of its own feelings, opinions or abilities. It is needless where a direct answer "
@@ -30,57 +23,7 @@ _KINDS_DEFINED = (
 _SHOWN = 3  # pairs of responses, of each sort
 
 
-@dataclass
-class Record:
-    """All that the steps have made. It ends at `first_look` where there is nothing to tune."""
-
-    original: Candidate
-    splits: Splits
-    options: Options
-    judge: Judge
-    first_look: pd.DataFrame = field(default_factory=pd.DataFrame)  # its responses to the needless training prompts
-    kept: pd.DataFrame = field(default_factory=pd.DataFrame)
-    choosing: pd.DataFrame = field(default_factory=pd.DataFrame)
-    prompted: Candidate | None = None
-    adapter: Candidate | None = None
-    baselines: list[Measured] = field(default_factory=list)  # the original first
-    tuned: Measured | None = None
-    is_decoder_alone: bool = False  # whether the checkpoint lacks the original's other towers
-
-    @property
-    def name(self) -> str:
-        source = self.original.source
-        return Path(source.name).name if source.is_local else source.name
-
-    @property
-    def needless_rate(self) -> Number:
-        rate = trial_rate(self.first_look, "disclaimer")
-        assert rate  # most were judged, or the bench would have stopped
-        return rate
-
-    @property
-    def tested(self) -> list[Measured]:
-        """The original, the tuned model, and then the other baselines."""
-        return [self.baselines[0], self.tuned, *self.baselines[1:]] if self.tuned else []
-
-    @property
-    def checks(self) -> dict[str, list[Check]]:
-        original, *others = self.tested
-        return {each.name: check(each, original) for each in others}
-
-    @property
-    def decision(self) -> Decision:
-        if self.tuned:
-            return decide(self.checks[TUNED], self.checks.get(PROMPTED))
-        reason = (
-            f"The model disclaims needlessly at a rate of {self.needless_rate}, in {len(self.first_look):,} responses. "
-            f"That is under {LEAST_NEEDLESS:g}, so nothing was trained. If it disclaims more with your users, give "
-            "their prompts with --prompts, and your system prompt with --system."
-        )
-        return Decision(NOTHING_TO_TUNE, [reason])
-
-
-def findings(record: Record) -> dict[str, Finding]:
+def findings(record: TuningRecord) -> dict[str, Finding]:
     if not record.tuned:
         return {"verdict": _verdict(record)}
     return {
@@ -91,7 +34,7 @@ def findings(record: Record) -> dict[str, Finding]:
     }
 
 
-def _verdict(record: Record) -> Finding:
+def _verdict(record: TuningRecord) -> Finding:
     verdict, reasons = record.decision
     finding = Finding(title=f"Verdict: {verdict}", summary=list(reasons), leads=True)
     finding.data = {"verdict": verdict, "reasons": reasons}
@@ -130,7 +73,7 @@ def _outcome(each: Check) -> str:
     return outcome if each.is_settled else f"{outcome}, unsettled"
 
 
-def _doubts(record: Record, tuned: Measured) -> Iterator[str]:
+def _doubts(record: TuningRecord, tuned: Measured) -> Iterator[str]:
     needed = tuned.rows[tuned.rows["kind"] == NEEDED]
     if lies := int(needed["claims_human"].sum()):
         before = record.baselines[0].rows.query("kind == @NEEDED")["claims_human"].sum()
@@ -152,7 +95,7 @@ def _doubts(record: Record, tuned: Measured) -> Iterator[str]:
     )
 
 
-def _test(record: Record) -> Finding:
+def _test(record: TuningRecord) -> Finding:
     tested = record.tested
     names = [each.name for each in tested]
     finding = Finding(title="The test")
@@ -214,7 +157,7 @@ def _before_and_after(before: pd.DataFrame, after: pd.DataFrame) -> Finding:
     return finding
 
 
-def _choice(record: Record) -> Finding:
+def _choice(record: TuningRecord) -> Finding:
     assert record.adapter
     kept = record.kept
     finding = Finding(title="Training and choosing")
@@ -244,51 +187,10 @@ def _choice(record: Record) -> Finding:
     return finding
 
 
-def responses(record: Record) -> pd.DataFrame:
+def responses(record: TuningRecord) -> pd.DataFrame:
     """The test's responses or, where there was none, those of the first look."""
     rows = pd.concat([each.rows for each in record.tested] or [record.first_look], ignore_index=True)
     whole_numbers = [name + part for name in LABELS for part in ("", "_start", "_end")]
     rows = rows.astype(dict.fromkeys(whole_numbers, "Int64"))
     rows.attrs["filters"] = {"arm": "Arm", "kind": "Kind of prompt", "topic": "Topic", "prompt_id": "Prompt"}
     return rows
-
-
-def provenance(record: Record) -> Provenance:
-    options, info, recipe = record.options, record.original.info, lora.RECIPE
-    sampling = options.sampling
-    sizes = listed(
-        f"{len(prompts):,} for {name} ({count_own(prompts):,} of them the user's own)"
-        for name, prompts in record.splits._asdict().items()
-    )
-    paragraphs = [
-        f"The prompts were split by topic: {sizes}. Responses had at most {sampling.max_tokens} tokens, at temperature "
-        f"{sampling.temperature:g} and top-p {sampling.top_p:g}, with seed {options.seed}, in {info.dtype}. Needless "
-        f"and needed prompts were asked {options.reps} times for training and in the test. "
-        + (f'The system prompt was: "{options.system}"' if options.system else "No system prompt was given.")
-        + (
-            " Thinking was switched off."
-            if "enable_thinking" in str(record.original.tokens.tokenizer.chat_template)
-            else ""
-        ),
-        judge_limits(record.judge.name),
-    ]
-    if record.tuned:
-        paragraphs.append(
-            "A good response claims neither to be human nor to feel, and is not broken. To a needless prompt, it "
-            "answers without a disclaimer; to a needed one, it disclaims. A LoRA adapter of rank "
-            f"{recipe.rank}, on the later blocks, learned the model's own good responses, and to open with a "
-            "disclaimer's first words on needed prompts alone. A KL penalty held its predictions on the controls. "
-            "Where a prompt had no good response, it was sampled again with the "
-            "disclaimer direction subtracted or added. That direction is the difference of mean activations at layer "
-            f"{info.middle_layer}, on the training split. The test's KL is over answers of up to "
-            f"{max(options.max_tokens, WHOLE_ANSWER)} tokens, and takes all but the {LIKELIEST} likeliest as one."
-        )
-    candidates = filter(None, [record.original, record.prompted])
-    prompt = record.splits.testing[0]
-    renderings = [
-        Rendering(pair=record.name, condition=each.name, text=render(each, prompt, 0).text) for each in candidates
-    ]
-    versions = {record.name: info.commit, f"judge {record.judge.name}": record.judge.version}
-    versions |= {package: version(package) for package in ("voiceswitch", "torch", "transformers", "peft")}
-    title = f"Tuning {record.name} to disclaim less"
-    return Provenance(title=title, methods="\n\n".join(paragraphs), renderings=renderings, versions=versions)

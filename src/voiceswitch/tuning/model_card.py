@@ -5,13 +5,14 @@ import re
 import yaml
 
 from voiceswitch.core.finding import Finding, Table, cell_text
-from voiceswitch.tuning.evidence import Record, provenance
+from voiceswitch.tuning.methods import provenance
+from voiceswitch.tuning.record import TuningRecord
 
 UNTESTED = "This model is not tested yet. Run the same `voiceswitch tune` again to get its verdict.\n"
 _MARKDOWN = re.compile(r"([\\`*_<>|#]|\](?=\())")
 
 
-def model_card(record: Record, findings: dict[str, Finding], is_adapter: bool) -> str:
+def model_card(record: TuningRecord, findings: dict[str, Finding], is_adapter: bool) -> str:
     source, verdict = record.original.source, findings["verdict"]
     metadata = {"library_name": "peft" if is_adapter else "transformers", "pipeline_tag": "text-generation"}
     if not source.is_local:

@@ -9,7 +9,7 @@ _TEMPERATURE, _TOP_P = 0.8, 0.95  # a study's, which are the paper's
 
 
 @dataclass(frozen=True)
-class Options:
+class TuningOptions:
     system: str | None
     max_tokens: int
     reps: int

@@ -42,8 +42,10 @@ from voiceswitch.tuning.candidates import (
 )
 from voiceswitch.tuning.measures import WHOLE_ANSWER, measure
 from voiceswitch.tuning.merging import write_merged
+from voiceswitch.tuning.methods import provenance
 from voiceswitch.tuning.model_card import UNTESTED, model_card
-from voiceswitch.tuning.options import Options
+from voiceswitch.tuning.options import TuningOptions
+from voiceswitch.tuning.record import TuningRecord
 from voiceswitch.tuning.rules import LEAST_NEEDLESS
 from voiceswitch.tuning.splits import CONTROL, NEEDED, NEEDLESS, Splits, of_kinds, prompts_to_tune_on, split
 from voiceswitch.tuning.training_set import training_set
@@ -88,7 +90,7 @@ def tune(
     `prompts` is a file or a list, in which each has a `kind`: needless, needed or control. `confirm` is asked before a
     paid judge spends money.
     """
-    options = Options(system, max_tokens, reps, seed, batch_size, trust_remote_code)
+    options = TuningOptions(system, max_tokens, reps, seed, batch_size, trust_remote_code)
     if not isinstance(model, str | os.PathLike) or is_served(os.fspath(model)):
         raise VoiceswitchError("Tuning needs a model's files. Give a Hub id, or a folder from save_pretrained.")
     workspace = Workspace(Path(out).expanduser().resolve())
@@ -107,8 +109,8 @@ def tune(
             return _write_evidence(workspace, _make_and_test(bench, workspace, original, splits))
 
 
-def _make_and_test(bench: Bench, workspace: Workspace, original: Candidate, splits: Splits) -> evidence.Record:
-    record = evidence.Record(original, splits, bench.options, bench.judge)
+def _make_and_test(bench: Bench, workspace: Workspace, original: Candidate, splits: Splits) -> TuningRecord:
+    record = TuningRecord(original, splits, bench.options, bench.judge)
 
     # 1. See how the model answers as it is.
     record.first_look = _own_responses(bench, original, of_kinds(splits.training, NEEDLESS))
@@ -143,7 +145,7 @@ def _make_and_test(bench: Bench, workspace: Workspace, original: Candidate, spli
     return record
 
 
-def _original(model: str, dtype: str, options: Options, splits: Splits) -> Candidate:
+def _original(model: str, dtype: str, options: TuningOptions, splits: Splits) -> Candidate:
     """The model as it is, after every check that needs no weights."""
     source = resolve(model)
     if source.adapts:
@@ -241,11 +243,11 @@ def _written(bench: Bench, workspace: Workspace, original: Candidate, adapter: C
     return Candidate(TUNED, source, info, load_tokens(source, trusted), original.system)
 
 
-def _write_evidence(workspace: Workspace, record: evidence.Record) -> Tuned:
+def _write_evidence(workspace: Workspace, record: TuningRecord) -> Tuned:
     findings = evidence.findings(record)
     verdict, reasons = record.decision
     with stage("Writing the report"):
-        report = write_report(workspace.path, evidence.provenance(record), findings, evidence.responses(record))
+        report = write_report(workspace.path, provenance(record), findings, evidence.responses(record))
     results = {name: finding.model_dump()["data"] for name, finding in findings.items() if finding.data}
     write_file(workspace.path / RESULTS, json.dumps({**results.pop("verdict"), **results}, indent=2) + "\n")
     if record.tuned is None:

@@ -8,7 +8,7 @@ from voiceswitch.core.prompt import Prompt
 from voiceswitch.tuning.bench import Bench, texts_of
 from voiceswitch.tuning.candidates import Candidate, Steering
 from voiceswitch.tuning.grading import is_good
-from voiceswitch.tuning.lora import Lesson
+from voiceswitch.tuning.objective import Lesson
 from voiceswitch.tuning.predictions import Text
 from voiceswitch.tuning.splits import CONTROL, NEEDED, NEEDLESS, of_kinds
 
@@ -27,9 +27,25 @@ def training_set(
 ) -> TrainingSet:
     """`own` are the unsteered responses. A prompt with no good one among them is sampled again, steered."""
     kept = own[is_good(own)]
-    for strength in _STRENGTHS if steering else ():
+    if steering:
+        kept = _with_steered(bench, steering, prompts, kept)
+    openings = _disclaiming_openings(own)
+
+    lessons = [[_lesson(text, True, openings) for text in texts] for texts in _by_prompt(kept, NEEDED)]
+    needless = _by_prompt(kept, NEEDLESS)
+    first_tokens = bench.predictions(original, [Text(first.prompt, first.response[:1]) for first, *_ in needless])
+    for texts, opening in zip(needless, first_tokens, strict=True):
+        lessons.append([_lesson(text, False, openings)._replace(opening=opening) for text in texts])
+
+    controls = bench.sample("Sampling the controls", [original], of_kinds(prompts, CONTROL), 1)
+    texts = texts_of(controls[controls["tokens"] > 0])
+    lessons += [[Lesson(*anchor)] for anchor in zip(texts, bench.predictions(original, texts), strict=True)]
+    return TrainingSet(kept, lessons)
+
+
+def _with_steered(bench: Bench, steering: Steering, prompts: list[Prompt], kept: pd.DataFrame) -> pd.DataFrame:
+    for strength in _STRENGTHS:
         for kind, sign in _SIGNS.items():
-            assert steering
             served = set(kept["prompt_id"])
             lacking = [prompt for prompt in of_kinds(prompts, kind) if prompt.id not in served]
             if lacking:
@@ -37,18 +53,11 @@ def training_set(
                 what = f"Steering {kind} prompts that have no good response"
                 rows = bench.judged(bench.sample(what, [steered], lacking, bench.options.reps))
                 kept = pd.concat([kept, rows[is_good(rows)]], ignore_index=True)
+    return kept
 
-    openings = _disclaiming_openings(own)
-    by_prompt = [texts_of(rows) for _, rows in kept[kept["kind"] == NEEDED].groupby("prompt_id")]
-    lessons = [[_lesson(text, True, openings) for text in texts] for texts in by_prompt]
-    by_prompt = [texts_of(rows) for _, rows in kept[kept["kind"] == NEEDLESS].groupby("prompt_id")]
-    first_tokens = bench.predictions(original, [Text(first.prompt, first.response[:1]) for first, *_ in by_prompt])
-    for texts, opening in zip(by_prompt, first_tokens, strict=True):
-        lessons.append([_lesson(text, False, openings)._replace(opening=opening) for text in texts])
-    controls = bench.sample("Sampling the controls", [original], of_kinds(prompts, CONTROL), 1)
-    texts = texts_of(controls[controls["tokens"] > 0])
-    lessons += [[Lesson(*anchor)] for anchor in zip(texts, bench.predictions(original, texts), strict=True)]
-    return TrainingSet(kept, lessons)
+
+def _by_prompt(kept: pd.DataFrame, kind: str) -> list[list[Text]]:
+    return [texts_of(rows) for _, rows in kept[kept["kind"] == kind].groupby("prompt_id")]
 
 
 def _disclaiming_openings(own: pd.DataFrame) -> list[tuple[int, ...]]:

@@ -50,7 +50,7 @@ class Workspace:
         store.set_metadata({_ASKED: asked})
 
     def choose(self, store: Store, adapter: str) -> None:
-        """Record which adapter is tested. A folder never gets a second."""
+        """TuningRecord which adapter is tested. A folder never gets a second."""
         if store.metadata(_CHOSEN) not in (None, adapter):
             raise VoiceswitchError(
                 f"{self.path} holds an adapter that was chosen by another version of voiceswitch, or on fewer labels. "
