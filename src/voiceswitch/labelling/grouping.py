@@ -19,7 +19,7 @@ _LONGEST_GREETING = 2  # words
 Group = tuple[str, ...]  # a value for each column of --by
 
 
-class Position(NamedTuple):
+class ReplyPlace(NamedTuple):
     """Where a reply stands among the others."""
 
     unit: int  # of an interval: it stands for the prompt or, in a conversation, for the first prompt
@@ -74,10 +74,10 @@ class Conversations:
         own_id = find_column(columns, [*CONVERSATION_ID, ["prompt_id"]], "The table") if self.turn_column else None
         self._id_columns = [own_id, *(name for name in (SOURCE, "model") if name in columns)] if own_id else []
         self._openings: dict[int, int] = {}
-        self._last = Position(0, None)
+        self._last = ReplyPlace(0, None)
         self._count = 0
 
-    def places(self, chunk: Exchanges) -> list[Position | None]:
+    def places(self, chunk: Exchanges) -> list[ReplyPlace | None]:
         """None for a row that is no reply."""
         rows = chunk.rows
         turns = map(_turn, rows[self.turn_column]) if self.turn_column else [None] * len(rows)
@@ -87,7 +87,7 @@ class Conversations:
             self._place(*each) if is_reply else None for each, is_reply in zip(facts, chunk.are_replies, strict=True)
         ]
 
-    def _place(self, prompt: str, turn: int | None, conversation: Group | None) -> Position:
+    def _place(self, prompt: str, turn: int | None, conversation: Group | None) -> ReplyPlace:
         self._count += 1
         # Responses to unknown prompts count as independent. No checksum is negative.
         unit = crc32(prompt.strip().encode()) if prompt.strip() else -self._count
@@ -101,7 +101,7 @@ class Conversations:
             unit = self._openings[name]
         elif turn is not None and self._last.turn is not None and turn > self._last.turn:
             unit = self._last.unit
-        self._last = Position(unit, turn)
+        self._last = ReplyPlace(unit, turn)
         return self._last
 
 

@@ -7,7 +7,7 @@ from zlib import crc32
 import pandas as pd
 
 from voiceswitch.core.label import LABELS
-from voiceswitch.labelling.grouping import Position, group_name, groups_of
+from voiceswitch.labelling.grouping import ReplyPlace, group_name, groups_of
 from voiceswitch.labelling.scored_file import ScoredFile
 from voiceswitch.tables.cells import as_text
 from voiceswitch.tables.columns import SOURCE
@@ -28,7 +28,7 @@ def browser_rows(scored: ScoredFile, share: float, units: int) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     prompt_numbers: dict[object, int] = {}
     repetitions: Counter[object] = Counter()
-    last, conversations, is_drawn = Position(0, None), 0, False
+    last, conversations, is_drawn = ReplyPlace(0, None), 0, False
     for chunk, labels, places in scored.chunks():
         groups = groups_of(chunk.rows, scored.by)
         for position, place in enumerate(places):

@@ -11,7 +11,14 @@ import pandas as pd
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.label import LABELS
-from voiceswitch.labelling.grouping import Conversations, Position, group_columns, group_name, groups_of, usual_columns
+from voiceswitch.labelling.grouping import (
+    Conversations,
+    ReplyPlace,
+    group_columns,
+    group_name,
+    groups_of,
+    usual_columns,
+)
 from voiceswitch.method.arms import COPY
 from voiceswitch.tables.columns import JUDGED_BY
 from voiceswitch.tables.label_tables import label_cells, label_columns
@@ -23,7 +30,7 @@ class Labelled(NamedTuple):
 
     exchanges: Exchanges
     labels: pd.DataFrame
-    places: list[Position | None]
+    places: list[ReplyPlace | None]
 
 
 class ScoredFile:

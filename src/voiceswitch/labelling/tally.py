@@ -13,7 +13,7 @@ from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.finding import Cell, Number, Table
 from voiceswitch.core.label import LABELS, NOT_HUMAN, NOT_HUMAN_NOTE
 from voiceswitch.judges.bundled.language import foreign_warning, is_english
-from voiceswitch.labelling.grouping import MAX_GROUPS, Group, Position, group_name, groups_of
+from voiceswitch.labelling.grouping import MAX_GROUPS, Group, ReplyPlace, group_name, groups_of
 from voiceswitch.method.effects import top_of
 from voiceswitch.stats import MIN_PROMPTS, Sample, difference, rate
 from voiceswitch.tables.transcripts import Exchanges
@@ -98,7 +98,7 @@ class Tally:
                 where = ", ".join(f"{name} '{value}'" for name, value in zip(self.by, group, strict=False))
                 yield foreign_warning(replies.foreign, replies.answers, where)
 
-    def add_labels(self, chunk: Exchanges, labels: pd.DataFrame, places: Sequence[Position | None]) -> None:
+    def add_labels(self, chunk: Exchanges, labels: pd.DataFrame, places: Sequence[ReplyPlace | None]) -> None:
         """Take in a chunk's labels. A row that is no reply, such as a system message, counts towards no rate."""
         label_rows = labels[list(LABELS)].to_numpy(dtype=int, na_value=_MISSING).tolist()
         for group, response, values, place in zip(
