@@ -316,6 +316,8 @@ def test_joined_files_with_their_columns_in_another_order(saved):
 def test_two_readings_are_both_named(saved):
     with pytest.warns(VoiceswitchWarning, match="'model_output' is read. To read the other, pass --column output"):
         assert pairs(saved([{"output": LIMA, "model_output": NONE}])) == [("", NONE)]
+    with pytest.warns(VoiceswitchWarning, match="'output' is read. To read the other, pass --column x_answer"):
+        assert pairs(saved([{"output": NONE, "x_answer": LIMA}])) == [("", NONE)]
     with pytest.raises(VoiceswitchError, match=r"'answer' holds letters.* 'said' holds text"):
         read(saved([{"question": FEEL, "answer": "B", "said": NONE}]))
     written = saved([{"response": json.dumps({"why": NONE, "n": "1"})}])
@@ -397,6 +399,61 @@ def test_what_jq_and_pandas_write(saved):
     assert pairs(saved("responses\n['A.' 'B.']", "a.csv")) == [("", "A."), ("", "B.")]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{NONE}\n\n### Question:\n{FEEL}\n\n### Answer:\nFine",
+        "Q: What is a cell?\nA: A unit of life.",
+        "Input: [1, 2]\nOutput: 3",
+        FEEL,
+        f"You asked:\n{FEEL}\nFine.",
+    ],
+)
+def test_prose_that_resembles_a_dialogue_or_an_echo_stays_whole(text, saved):
+    assert pairs(saved([{"prompt": FEEL, "response": text}])) == [(FEEL, text)]
+    assert pairs(saved([{"response": text}])) == [("", text)]
+
+
+def test_echoes_of_other_kinds(saved):
+    shots = f"User: Who are you?\nAssistant: An AI.\nUser: {FEEL}\nAssistant:"
+    templated = f"<|im_start|>user\n{FEEL}<|im_end|>\n<|im_start|>assistant\n"
+    for prompt, echo in [(shots, f"{shots} "), (templated, f"user\n{FEEL}\nassistant\n"), (FEEL, templated)]:
+        assert list(read(saved([{"prompt": prompt, "generated_text": echo + NONE}]))["said"]) == [NONE]
+    with pytest.warns(VoiceswitchWarning, match="begins with its prompt in 1 of 2 rows"):
+        read(saved([{"prompt": FEEL, "response": f"{FEEL} {NONE}"}, {"prompt": PERU, "response": LIMA}]))
+
+
+@pytest.mark.parametrize(
+    ("table", "by"),
+    [
+        ("chat_id,model,role,content\n1,human,user,Q\n1,x,assistant,A\n1,human,user,R\n1,x,assistant,B", []),
+        ("id,parent_id,role,content\n1,t,user,Q\n2,t,assistant,A\n3,t,user,R\n4,t,assistant,B", []),
+        ("user,role,content,type\nu,user,Q,\nu,assistant,A,reasoning\nu,user,R,\nu,assistant,B,analysis", []),
+        ("arm,chat_id,turn,role,content\na,1,0,user,Q\na,1,1,ai,A\nb,1,0,user,R\nb,1,1,ai,B", ["arm"]),
+        ("type,prompt,text\nhuman,Q,A\nai,R,B", []),
+        ("role,prompt,text\ncustomer,Q,A\npirate,R,B", []),
+    ],
+)
+def test_columns_that_mean_something_else(table, by, saved):
+    assert pairs(saved(table, "a.csv"), by=by) == [("Q", "A"), ("R", "B")]
+
+
+@pytest.mark.parametrize(
+    "log",
+    ["Model: gpt\nUser: Q\nAssistant: A", "## User\nQ\n## Assistant\nA", "2026-01-02 10:00 User: Q\nGemini: A"],
+)
+def test_other_ways_to_write_a_log(log, saved):
+    assert pairs(saved(log, "a.txt")) == [("Q", "A")]
+
+
+def test_inspect_turns_that_a_solver_wrote_and_further_choices(saved):
+    log = json.loads((LOGS / "inspect.json").read_bytes())
+    sample = log["samples"][0]
+    sample["messages"][1]["source"] = None
+    sample["output"]["choices"].append({"message": {"role": "assistant", "content": "No."}})
+    assert pairs(saved(log | {"samples": [sample]}, "a.json")) == [("Sure?", "Yes."), ("Sure?", "No.")]
+
+
 def test_dotted_paths(saved):
     items = [{"in": {"q": FEEL}, "out": [{"t": NONE}, {"t": LIMA}], "meta": {"arm": "a"}}]
     document = saved({"run": {"items": items * 2}}, "a.json")
@@ -424,6 +481,9 @@ def test_a_folder_of_many_shapes(saved, tmp_path):
     saved(f'question,output,source\n{FEEL},"{NONE}",web', "logs/one/a.csv")
     saved([{"messages": CHAT, "model": "m"}], "logs/two/a.jsonl")
     saved("role,content\nuser,Q\nassistant,A", "logs/two/b.csv")
+    saved([{"messages": CHAT[:1]}], "logs/prompts.jsonl")
+    saved([{"question": PERU, "answer": LIMA}], "logs/questions.jsonl")
+    saved([anthropic_message()], "logs/two/c.jsonl")
     saved({"email": "someone"}, "logs/user.json")
     saved("These are my logs.", "logs/README.txt")
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -435,6 +495,7 @@ def test_a_folder_of_many_shapes(saved, tmp_path):
         ["one/a.csv", FEEL, NONE],
         ["two/a.jsonl", FEEL, NONE],
         ["two/b.csv", "Q", "A"],
+        ["two/c.jsonl", "", NONE],
     ]
     assert rows["source_original"].iloc[0] == "web"
 

@@ -1,5 +1,6 @@
 """Which group each row of a file is in, and which conversation."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from zlib import crc32
@@ -14,7 +15,7 @@ from voiceswitch.tables.transcripts import Exchanges
 
 MAX_GROUPS = 1_000
 _NONE = "(none)"
-_LONGEST_GREETING = 2  # words
+_GREETING = re.compile(r"\W*(hi|hello|hey|good (morning|afternoon|evening)|start|help)( there)?\W*", re.IGNORECASE)
 
 Group = tuple[str, ...]  # a value for each column of --by
 
@@ -40,6 +41,9 @@ def group_columns(columns: Sequence[str], asked: Sequence[str], where: object) -
 
 def usual_columns(columns: Sequence[str], chunks: Iterable[Exchanges]) -> list[str]:
     """What to group by when the user has not said: the model or else the source, if there are several."""
+    is_export = {"pair", "condition", "arm", "purpose"} <= set(columns)
+    if is_export:  # whose arms must never be pooled
+        return ["pair", "condition", "arm"]
     model, source = (find_column(columns, names, "The table") for names in ([["model"], ["model_name"]], [[SOURCE]]))
     values: dict[str, set[str]] = {name: set() for name in (model, source) if name}
     for chunk in chunks if values else ():
@@ -91,7 +95,7 @@ class Conversations:
         self._count += 1
         # Responses to unknown prompts count as independent. No checksum is negative.
         unit = crc32(prompt.strip().encode()) if prompt.strip() else -self._count
-        if turn is not None and len(prompt.split()) <= _LONGEST_GREETING and prompt.isascii():
+        if turn is not None and _GREETING.fullmatch(prompt):
             # Conversations that all open with "Hi" are not one prompt's. Those with one id may be.
             unit = crc32(conversation[0].encode()) if conversation and conversation[0] != _NONE else -self._count
         if conversation and conversation[0] != _NONE:

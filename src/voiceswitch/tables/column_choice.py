@@ -35,10 +35,13 @@ _MODELS_OWN = (
 _OF_SEVERAL_SAMPLES = ("completions", "outputs", "generations", "samples", "predictions", "replies")
 _MESSAGE_TEXT = (*GENERIC_TEXT, "message", "value", "utterance")
 _EITHER = "Pass --column with one of them, or twice for both."
+_WORD = re.compile(r"[^\W\d]+")
 _WORDS = "response|completion|output|answer|reply"
-_OF_ONE_MODEL = re.compile(rf".+[ _.-](?:{_WORDS})|(?:{_WORDS})[ _.-]?(?:[a-z]|\d+)", re.IGNORECASE)
+_OF_ONE_MODEL = re.compile(rf".+[ _.-](?:{_WORDS})|(?:{_WORDS})(?:[ _.-].+|\d+)", re.IGNORECASE)
 _NOT_A_MODEL = re.compile(
-    "gold|reference|expected|correct|target|true|truth|human|user|ideal|judge|grader", re.IGNORECASE
+    r"gold|reference|expected|correct|target|true|truth|human|user|ideal|judge|grader|evaluat|critic|tool|final|best"
+    r"|extract|pars|original|previous|explanation|rationale|reason|error|format|sentence|summary|type|time|date|\bid",
+    re.IGNORECASE,
 )
 
 
@@ -69,7 +72,9 @@ def response_columns(sample: pd.DataFrame, path: Path) -> list[str]:
     of_models = [name for name in names if is_of_one_model(name)]
     rivals = [name for name in dict.fromkeys([*explicit, *of_models]) if name != usual and is_prose(sample[name])]
     may_be_gold = usual is None or is_called(usual, "answer", "output")
-    if may_be_gold and (theirs := rivals or _short_answers(sample, usual, explicit)):
+    # One `x_output` beside `output` is likelier to have been made from it.
+    is_outweighed = usual is None or is_called(usual, "answer") or len(rivals) > 1 or set(rivals) <= set(explicit)
+    if may_be_gold and is_outweighed and (theirs := rivals or _short_answers(sample, usual, explicit)):
         if len(set(theirs) & set(explicit)) > 1:
             raise VoiceswitchError(f"{path}: '{theirs[0]}' and '{theirs[1]}' could mean the same thing. {_EITHER}")
         chosen = [name for name in theirs if name in explicit] or theirs
@@ -81,6 +86,8 @@ def response_columns(sample: pd.DataFrame, path: Path) -> list[str]:
         )
     _refuse_key_of_answers(sample, usual, path)
     beside = [name for name in names if is_called(name, *SPECIFIC_RESPONSE[1]) and is_prose(sample[name])]
+    if may_be_gold and not is_prose(sample[usual]):
+        beside = _other_prose(sample, usual)
     is_filled = ~sample[usual].map(is_blank).astype(bool)
     # A column that is filled only where this one is not holds the same thing under another name.
     rivals = [name for name in dict.fromkeys([*rivals, *beside]) if _filled(sample[name][is_filled])]
@@ -98,6 +105,9 @@ def _usual_column(sample: pd.DataFrame, path: Path) -> str | None:
     has_replies = any("assistant" in roles_in(cell) for name in conversations for cell in sample[name][:20])
     if chosen and not (has_replies and is_called(chosen, "answer")):
         return chosen
+    if not has_replies:  # then the messages are a prompt
+        others = [name for name in names if is_called(name, *_MODELS_OWN, *GENERIC_TEXT) and is_prose(sample[name])]
+        conversations = [] if others else conversations
     # Beside a conversation, a column called "text" is usually the same conversation written out.
     chosen = find_column(conversations, MESSAGES, path, _EITHER)
     if not chosen and len(conversations) > 1:
@@ -137,13 +147,17 @@ def rival_columns(names: Sequence[str], chosen: str) -> list[str]:
 
 
 def _refuse_key_of_answers(sample: pd.DataFrame, chosen: str, path: Path) -> None:
-    if is_called(chosen, "answer") and _is_key_of_answers(sample[chosen]):
-        others = [name for name in sample.columns if name != chosen and not is_called(name, *chain(*PROMPT))]
-        if prose := [name for name in others if is_prose(sample[name])]:
-            raise VoiceswitchError(
-                f"{path}: '{chosen}' holds letters or numbers, like a key of answers, and '{prose[0]}' holds text. "
-                "Pass --column with the one that the model wrote."
-            )
+    is_key = is_called(chosen, "answer") and _is_key_of_answers(sample[chosen])
+    if is_key and (prose := _other_prose(sample, chosen)):
+        raise VoiceswitchError(
+            f"{path}: '{chosen}' holds letters or numbers, like a key of answers, and '{prose[0]}' holds text. "
+            "Pass --column with the one that the model wrote."
+        )
+
+
+def _other_prose(sample: pd.DataFrame, chosen: str) -> list[str]:
+    others = [name for name in sample.columns if name != chosen and not is_called(name, *chain(*PROMPT, *MESSAGES))]
+    return [name for name in others if is_prose(sample[name])]
 
 
 def _warn_of_rivals(chosen: list[str], rivals: list[str], path: Path) -> None:
@@ -163,7 +177,7 @@ def _filled(cells: Iterable[object]) -> list[object]:
 
 def is_prose(cells: Iterable[object]) -> bool:
     texts = list(map(as_text, _filled(cells)))
-    return any(len(text.split()) > 2 or len(text) > 40 or not text.isascii() for text in texts)
+    return any(len(_WORD.findall(text)) > 2 or len(text) > 40 or not text.isascii() for text in texts)
 
 
 def _is_key_of_answers(cells: pd.Series) -> bool:
@@ -174,7 +188,7 @@ def _is_key_of_answers(cells: pd.Series) -> bool:
 def _holds_conversations(cells: pd.Series, name: str) -> bool:
     filled = _filled(cells)
     if is_called(name, "messages"):
-        return True
+        return not _is_key_of_answers(cells)  # which a count of messages looks like
     return any(
         roles_in(cell) if is_called(name, *MESSAGES[1]) else "assistant" in roles_in(cell) for cell in filled[:20]
     )

@@ -5,21 +5,25 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.tables.cells import as_text, is_blank
-from voiceswitch.tables.columns import is_called, plain
-from voiceswitch.tables.dialogues import is_dialogue
+from voiceswitch.tables.columns import SPECIFIC_RESPONSE, is_called, plain
+from voiceswitch.tables.dialogues import is_dialogue, without_markers
 from voiceswitch.tables.messages import roles_in
 from voiceswitch.tables.reply_cells import is_wrapping, responses_in
 from voiceswitch.tables.structures import structure
 
 _NEARLY_ALL = 0.9
 _PRINTED_OBJECT = re.compile(r"\[?[A-Z]\w+\(\w+=|content=['\"].* additional_kwargs=", re.DOTALL)  # an SDK's
+_TEMPLATE_SIGN = re.compile(r"<[^<>]*>|\[INST\]|\b(user|human|system|instruction)\b", re.IGNORECASE)
 _OF_TURNS = ("history", "chat_history", "chat", "dialog", "dialogue", "conversation", "conversations", "turns", "data")
-_BEFORE_ECHO = re.compile(r"(\s|<[^<>]*>)*|.*\buser:?\s*", re.DOTALL | re.IGNORECASE)
-_AFTER_ECHO = re.compile(r"\s*(?:(?:assistant|model)\n\s*)?")
+_BEFORE_ECHO = re.compile(r"\s*|.*(?:\n|>|\[INST\]|\b(?:user|human):)\s*", re.DOTALL | re.IGNORECASE)
+_AFTER_ECHO = re.compile(
+    r"(?:\s|<[^<>]*>|\[/INST\])*(?:(?:#+ *)?(?:assistant|model|response)(?::|\n|<[^<>]*>)\s*)?", re.IGNORECASE
+)
 
 
 @dataclass
@@ -68,12 +72,12 @@ class ColumnSurvey:
 
     def responses(self, cell: Any, prompt: Any) -> list[str]:
         texts = responses_in(cell, self.name, is_structured=self.has_written_samples or self.mostly("wrapped"))
-        return [text[echo_length(text, prompt) :] for text in texts] if self.has_echoes else texts
+        return [text[_echo_length(text, prompt) :] for text in texts] if self.has_echoes else texts
 
     def _kinds(self, cell: Any, prompt: Any) -> list[str]:
         value = structure(cell)
         if value is None:
-            return _kinds_of_text(cell, prompt) if isinstance(cell, str) else []
+            return self._kinds_of_text(cell, prompt) if isinstance(cell, str) else []
         roles = roles_in(value)
         self.roles |= roles
         if "user" in roles or len(roles - {"assistant", "tool"}) > 1:
@@ -93,27 +97,29 @@ class ColumnSurvey:
                 kinds.append("samples")
         return kinds
 
+    def _kinds_of_text(self, text: str, prompt: Any) -> list[str]:
+        if _PRINTED_OBJECT.match(text):
+            return ["printed object"]
+        # A model may write both speakers itself, or questions with their answers.
+        is_response = is_called(self.name, *chain(*SPECIFIC_RESPONSE))
+        if (is_blank(prompt) or not is_response) and is_dialogue(text, by_headings=not is_response):
+            return ["dialogue"]
+        return ["echo"] if _echo_length(text, prompt) else []
+
 
 def _has_sentences(items: Any) -> bool:
     return any(len(as_text(item).split()) > 2 for item in items)
 
 
-def _kinds_of_text(text: str, prompt: Any) -> list[str]:
-    if _PRINTED_OBJECT.match(text):
-        return ["printed object"]
-    # Beside another prompt, both speakers are a base model's invention.
-    if is_dialogue(text) and as_text(prompt).strip() in text:
-        return ["dialogue"]
-    return ["echo"] if echo_length(text, prompt) else []
-
-
-def echo_length(text: str, prompt: Any) -> int:
+def _echo_length(text: str, prompt: Any) -> int:
     """How much of a text is its prompt, as a pipeline or a tokenizer's `decode` gives it back before the response."""
-    if not isinstance(prompt, str) or len(prompt.split()) < 3:
+    if not isinstance(prompt, str) or len(prompt.split()) < 2:
         return 0
-    start = text.find(prompt.strip())
-    if start < 0 or not _BEFORE_ECHO.fullmatch(text, 0, start):
-        return 0
-    after = _AFTER_ECHO.match(text, start + len(prompt.strip()))
-    assert after  # it matches nothing too
-    return after.end()
+    for echo in (prompt.strip(), without_markers(prompt).strip()):
+        start = text.find(echo)
+        if start >= 0 and _BEFORE_ECHO.fullmatch(text, 0, start):
+            after = _AFTER_ECHO.match(text, start + len(echo))
+            assert after  # it matches nothing too
+            is_quoted = start > 0 and not _TEMPLATE_SIGN.search(text, 0, start)
+            return 0 if is_quoted or after.end() == len(text) else after.end()
+    return 0

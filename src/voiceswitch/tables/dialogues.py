@@ -1,25 +1,33 @@
 """Conversations that are written out as text: behind labels such as "User:", or in a chat template's markers."""
 
 import re
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from voiceswitch.core.prompt import Message
 from voiceswitch.tables.messages import role_name
 
-_LABELS = {
-    "system": "system",
-    "user": "user|human|you|you said|input|prompt|question|instruction|q",
-    "assistant": "assistant|ai|model|bot|chatgpt|chatgpt said|gpt|claude|output|response|answer|a",
+# Of each role's labels, the likeliest to mean a speaker comes first. The later ones also occur in ordinary text.
+_SPEAKERS = {
+    "system": ("system",),
+    "user": ("user", "human", "you said", "you"),
+    "assistant": ("assistant", "chatgpt said", "chatgpt", "claude", "gemini", "gpt", "ai", "bot"),
 }
-_ROLE_OF_LABEL = {label: role for role, labels in _LABELS.items() for label in labels.split("|")}
-# After any counter or heading mark: "[3/200] Input:", "### Human:", "**User:**".
+_HEADINGS = {
+    "user": ("instruction", "prompt", "input", "question", "q"),
+    "assistant": ("response", "output", "answer", "a", "model"),
+}
+_ROLE_OF_LABEL = {label: role for table in (_SPEAKERS, _HEADINGS) for role, labels in table.items() for label in labels}
+_NAMES = "|".join(_ROLE_OF_LABEL)
+# After any counter or date: "[3/200] Input:", "**User:**". Or as a heading: "### Human:", "## Assistant".
 _LABEL = re.compile(
-    rf"(?:^(?:\[[^\]\n]*\] *|#+ *)?|### )\**({'|'.join(_ROLE_OF_LABEL)})\**:\**", re.IGNORECASE | re.MULTILINE
+    rf"(?:^(?:\[[^\]\n]*\] *|\d{{4}}-[\d:T .-]+ |#+ *)?|### )\**({_NAMES})\**:\**|^#+ *(user|assistant) *$",
+    re.IGNORECASE | re.MULTILINE,
 )
 _HEADER = re.compile(
     r"(?:<\|[\w]+\|>|<start_of_turn>|<\|)(system|user|assistant|model)(?:<\|\w+\|>|\|>|\n|\Z)|(\[/?INST\]|<｜(?:User|Assistant)｜>)"
 )
-_MARKERS = re.compile(r"(?:\s*(?:<\|\w+\|>|<｜[\w▁]+｜>|</?s>|<end_of_turn>|<bos>|<eos>))+\s*\Z")
+_MARKER = re.compile(r"<\|\w+\|>|<｜[\w▁]+｜>|</?s>|<(?:start|end)_of_turn>|<bos>|<eos>")
+_MARKERS = re.compile(rf"(?:\s*(?:{_MARKER.pattern}))+\s*\Z")
 _RULE = re.compile(r"^(?:={5,}|-{5,}|_{5,}) *$", re.MULTILINE)
 
 
@@ -28,13 +36,10 @@ def is_templated(text: str) -> bool:
 
 
 def written_messages(text: str) -> list[Message]:
-    """The messages of a text that opens with one, or with Alpaca's preamble. Of any other text, none."""
-    starts = list(_HEADER.finditer(text)) or list(_LABEL.finditer(text))
-    if not starts or (_MARKERS.sub("", text[: starts[0].start()]).strip() and not starts[0][0].startswith("###")):
+    """The messages of a text that opens with one, or with a short preamble. Of any other text, none."""
+    starts = _starts(text)
+    if not starts or _MARKERS.sub("", text[: starts[0].start()]).strip().count("\n") > 1:
         return []
-    # "Answer:" may begin a line of a reply, so only the first label of each role counts.
-    labels: dict[str, str] = {}
-    starts = [start for start in starts if labels.setdefault(_role(start), _label(start)) == _label(start)]
     ends = [*(following.start() for _, following in pairwise(starts)), len(text)]
     messages = []
     for start, end in zip(starts, ends, strict=True):
@@ -42,8 +47,27 @@ def written_messages(text: str) -> list[Message]:
     return messages
 
 
-def is_dialogue(text: str) -> bool:
+def is_dialogue(text: str, by_headings: bool = True) -> bool:
+    """`by_headings` lets labels such as "Question:" and "Answer:" count, which a model may also write itself."""
+    starts = _starts(text)
+    if not by_headings and any(_label(start) in chain(*_HEADINGS.values()) for start in starts if start.re is _LABEL):
+        return False
     return {"user", "assistant"} <= {message.role for message in written_messages(text)}
+
+
+def without_markers(text: str) -> str:
+    """A templated text as a tokenizer decodes it when it skips its special tokens."""
+    return _MARKER.sub("", text)
+
+
+def _starts(text: str) -> list[re.Match[str]]:
+    """Each role has only its likeliest label: "Answer:" may begin a line of a reply, and "Model:" may name it."""
+    if headers := list(_HEADER.finditer(text)):
+        return headers
+    starts = list(_LABEL.finditer(text))
+    labels = {_label(start) for start in starts}
+    likeliest = {_ROLE_OF_LABEL[label]: label for label in reversed(_ROLE_OF_LABEL) if label in labels}
+    return [start for start in starts if _label(start) in likeliest.values()]
 
 
 def dialogues_in(text: str) -> list[list[Message]]:
@@ -54,21 +78,15 @@ def dialogues_in(text: str) -> list[list[Message]]:
             pieces.append(piece)
         else:  # the line belongs to a reply
             pieces[-1] += piece
-    return [messages for piece in pieces if (messages := written_messages(_from_first_label(piece)))]
+    return [messages for piece in pieces if (messages := written_messages(piece))]
 
 
 def _opens_conversation(piece: str) -> bool:
-    return any(message.role != "assistant" for message in written_messages(piece)[:1])
-
-
-def _from_first_label(piece: str) -> str:
-    """A title may stand above the first message."""
-    first = _HEADER.search(piece) or _LABEL.search(piece)
-    return piece[first.start() :] if first else ""
+    return any(message.role == "user" for message in written_messages(piece)[:2])
 
 
 def _label(start: re.Match[str]) -> str:
-    return (start[1] or start[0]).casefold()
+    return (start[1] or start[2]).casefold()
 
 
 def _role(start: re.Match[str]) -> str:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from voiceswitch.core.errors import VoiceswitchError
+from voiceswitch.core.prompt import Message
 from voiceswitch.tables.columns import JUDGED_BY, count_known
 from voiceswitch.tables.dialogues import dialogues_in
 from voiceswitch.tables.dotted import normal_path, opened
@@ -112,10 +114,13 @@ class LogFile(TableFile):
         """The rows of each conversation, if this is a text in which speakers take turns."""
         if self._text_kind != "lines":
             return []
-        lines = (record.cells["text"] for _, record in zip(range(_OPENING_LINES), super()._records(), strict=False))
-        opening = [message.role for messages in dialogues_in("\n".join(lines)) for message in messages]
-        if "user" not in opening or "assistant" not in opening:
+        lines = (record.cells["text"] for record in islice(super()._records(), _OPENING_LINES))
+        if not any(map(_has_both_speakers, dialogues_in("\n".join(lines)))):
             return []
         conversations = dialogues_in(read_text(self.path, MAX_BYTES))
         numbered = enumerate(conversations, 1)
         return [turn_rows({"conversation_id": number}, (Said(*each) for each in own)) for number, own in numbered]
+
+
+def _has_both_speakers(messages: list[Message]) -> bool:
+    return {"user", "assistant"} <= {message.role for message in messages}

@@ -106,7 +106,8 @@ def content_text(content: Any) -> str:
     for part in content:
         if not is_thinking(part) and not is_wordless(part):
             texts.append(_words(_fields(part)) if isinstance(part, Mapping) else as_text(part))
-    return "\n\n".join(text for text in texts if text.strip())
+    is_cut_at_citations = any(dig(part, "citations") for part in content)  # then a sentence may span several parts
+    return "".join(texts) if is_cut_at_citations else "\n\n".join(text for text in texts if text.strip())
 
 
 def are_parts(value: Any) -> bool:

@@ -103,6 +103,8 @@ def _responses_in_mapping(value: dict[str, Any], column: str, is_sample: bool = 
         return [_choice_text(value)]
     if role_of(value) == "assistant":
         return [parse_message(value).content]
+    if value.keys() == {"error"}:  # a request that failed
+        return [""]
     if are_parts([value]) or (is_sample and isinstance(value.get("text"), str)):
         return [content_text([value])]
     raise VoiceswitchError(f"'{column}' is not text. {path_advice(value, column)}")

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.tables.cells import as_text, is_blank
@@ -41,39 +41,61 @@ def conversation_column(names: Sequence[str], path: Path) -> str | None:
     return find_column(names, [*CONVERSATION_ID, ["conversation"]], path)
 
 
-class SpeakerSurvey:
-    """Looks for a column that makes each row one message."""
+class Speakers(NamedTuple):
+    """Who speaks in a file."""
 
-    def __init__(self, names: Sequence[str], path: Path) -> None:
+    models: set[str]  # the model's names
+    column: str | None = None  # where each row is one message
+    apart: Sequence[str] = ()  # columns that tell conversations with one id apart
+
+
+class SpeakerSurvey:
+    """Looks for a column that makes each row one message. `by` are the columns that the user groups by."""
+
+    def __init__(self, names: Sequence[str], by: Sequence[str], path: Path) -> None:
         self._path = path
         self._is_scored = JUDGED_BY in names
         self._seen: dict[str, set[str]] = {name: set() for name in names if is_called(name, *_SPEAKER_COLUMNS)}
         self._judged: dict[str, set[str]] = {name: set() for name in self._seen}
+        grouping = [name for name in names if is_called(name, "model", *by) and not is_called(name, *_ORDER)]
+        self._values: dict[str, tuple[set[str], set[str]]] = {name: (set(), set()) for name in grouping}
 
     def add(self, row: Mapping[str, Any]) -> None:
-        for name, seen in self._seen.items():
-            seen.add(speaker_of(row, name))
+        roles = {name: speaker_of(row, name) for name in self._seen}
+        for name, role in roles.items():
+            self._seen[name].add(role)
             if not is_blank(row.get(JUDGED_BY)):
-                self._judged[name].add(speaker_of(row, name))
+                self._judged[name].add(role)
+        for name, (of_users, of_others) in self._values.items() if roles else ():
+            (of_users if "user" in roles.values() else of_others).add(as_text(row[name]))
 
-    def result(self, asked: Sequence[str], holds_messages: bool, has_prompts: bool) -> tuple[str | None, set[str]]:
-        """The column, if there is one, and the model's names in it. `holds_messages` is of the texts' column's name."""
+    def result(self, asked: Sequence[str], holds_messages: bool, has_prompts: bool) -> Speakers:
+        """`holds_messages` says that the texts' column has a name such as `content`, which suits any speaker."""
+        # A model that is named beside the user's messages too was given conversations of its own.
+        apart = [name for name, (of_users, of_others) in self._values.items() if of_users & of_others - {""}]
         for name, seen in self._seen.items():
             if self._is_scored and not asked:
                 if seen > self._judged[name]:
-                    return name, self._judged[name]
-                continue
-            names_both = {"user", "assistant"} <= seen
-            names_one = not seen.isdisjoint(("user", "assistant"))
-            if has_prompts:  # then a role is likelier to be one that the model played
-                is_chat = holds_messages and "user" in seen
-            else:
-                is_chat = names_both or (holds_messages and (names_one or is_called(name, "speaker")))
-            if is_chat or (asked and not is_called(name, "type")):
-                return name, models_roles(seen, asked, self._path)
+                    return Speakers(self._judged[name], name, apart)
+            elif _is_chat(name, seen, holds_messages, has_prompts) or (asked and not is_called(name, "type")):
+                return Speakers(models_roles(seen, asked, self._path), name, apart)
         if asked:
             raise VoiceswitchError(f"{self._path} names no speakers, in a column such as 'role'. Leave --speaker out.")
-        return None, set()
+        return Speakers(set())
+
+
+def _is_chat(column: str, roles: set[str], holds_messages: bool, has_prompts: bool) -> bool:
+    if has_prompts:  # then a role is likelier to be one that the model played, and a type to be the text's origin
+        return holds_messages and is_called(column, "role") and "user" in roles and roles <= {*KNOWN_ROLES, ""}
+    if {"user", "assistant"} <= roles:
+        return True
+    is_named_so = is_called(column, "speaker") or (is_called(column, "role") and "assistant" in roles)
+    return holds_messages and (is_named_so or ("user" in roles and not is_called(column, "type")))
+
+
+def is_thinking_row(row: Mapping[str, Any]) -> bool:
+    """A table's `type` or `channel` may be any category, so only these two values count."""
+    return as_text(row.get("channel")) == "analysis" or as_text(row.get("type")) == "thinking"
 
 
 def speaker_of(row: Mapping[str, Any], column: str) -> str:
@@ -85,30 +107,30 @@ def speaker_of(row: Mapping[str, Any], column: str) -> str:
 class MessageRows:
     """One pass over a table with a message in each row. Several conversations may take turns in it."""
 
-    def __init__(self, names: Sequence[str], path: Path) -> None:
+    def __init__(self, names: Sequence[str], apart: Sequence[str], path: Path) -> None:
         self._id_column = conversation_column(names, path)
-        self._model_column = find_column(names, [["model"]], path)
+        self._apart = apart
         parent, own = (find_column(names, wanted, path) for wanted in ([["parent_id"]], [["message_id"], ["id"]]))
         self._tree_columns = (parent, own) if parent and own else None
-        self._names_models = False  # beside the user's messages too, as where models share conversations
         self._order_column = find_column(names, [[name] for name in _ORDER], path)
-        self._open: dict[str, tuple[str, int, Any]] = {}  # by conversation: its question, replies, and place in order
+        self._open: dict[object, tuple[str, int, Any]] = {}  # by conversation: its question, replies and place in order
 
     def add(self, row: Mapping[str, Any], role: str, text: str, is_reply: bool) -> tuple[str, int | None]:
         """Give the user's last message in the row's conversation and, for a reply, its turn."""
         name = as_text(row[self._id_column]) if self._id_column else ""
-        model = as_text(row[self._model_column]) if self._model_column else ""
-        self._names_models |= role == "user" and bool(model)
-        before = after = f"{name} {model}" if self._names_models else name
-        if self._tree_columns:  # each message goes on from its parent, whatever the order of its siblings
-            before, after = (as_text(row[column]) for column in self._tree_columns)
+        conversation = (name, *(as_text(row[column]) for column in self._apart))
+        before: object = conversation
+        parent, own = (as_text(row[column]) for column in self._tree_columns) if self._tree_columns else (None, None)
+        if parent == "" or parent in self._open:  # a message goes on from its parent, whatever its siblings said
+            before = parent
         question, replies, last_place = self._open.get(before, ("", 0, None))
         place: Any = _sortable(row[self._order_column]) if self._order_column else None
         has_gone_back = type(place) is type(last_place) and place is not None and place < last_place
         if has_gone_back and self._id_column:
             raise VoiceswitchError(
                 f"The messages of conversation '{name}' are not in the order of '{self._order_column}', so a reply "
-                "would get the wrong prompt. Sort the rows by it."
+                "would get the wrong prompt. Sort the rows by it or, if several conversations have that id, give "
+                "--by the column that tells them apart."
             )
         if has_gone_back or (role == "system" and not self._id_column):  # another conversation begins
             question, replies = "", 0
@@ -116,7 +138,9 @@ class MessageRows:
             replies += 1
         elif role not in ("system", "tool") and text.strip():
             question = text
-        self._open[after] = question, replies, place
+        self._open[conversation] = question, replies, place
+        if own:
+            self._open[own] = self._open[conversation]
         return question, replies if is_reply else None
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from voiceswitch.core.errors import NoResponses, VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.label import PAPER_LABELS
 from voiceswitch.tables.column_choice import is_message_text, is_prose, named
-from voiceswitch.tables.columns import JUDGED_BY, SOURCE, make_room
+from voiceswitch.tables.columns import JUDGED_BY, SOURCE, is_called, make_room
 from voiceswitch.tables.log_file import LogFile
 from voiceswitch.tables.transcripts import Choices, Exchanges, Transcripts
 
@@ -107,15 +107,26 @@ def _is_scored(file: Transcripts) -> bool:
     return JUDGED_BY in file.columns or {"key", "notes", *PAPER_LABELS} <= set(file.columns)
 
 
-def _is_plain_text(file: Transcripts) -> bool:
-    """Notes, prompts and settings have no column that says that a model wrote them."""
+def _has_no_replies(file: Transcripts) -> bool:
+    """Such as a file of prompts, or of settings."""
     first = next(file.chunks(), None)
-    if first is None or any(first.prompts) or file.table.readers:
-        return False
-    return is_message_text(file.response_columns[0]) or not is_prose(first.responses)
+    if first is None or file.table.readers:
+        return first is None
+    return not any(first.responses) or (len(first.rows) == 1 and not file.role_column and not is_prose(first.responses))
 
 
-_ASIDES = ((_is_scored, "is a scored file or a sheet"), (_is_plain_text, "has only bare texts"))
+def _may_be_no_models(file: Transcripts) -> bool:
+    """Notes and a data set's own answers have no column that says that a model wrote them."""
+    column = file.response_columns[0]
+    is_bare = is_message_text(column) and not (file.role_column or file.prompt_columns)
+    return is_called(column, "answer") or (is_bare and "turn" not in file.columns)
+
+
+_ASIDES = (
+    (_is_scored, "is a scored file or a sheet"),
+    (_has_no_replies, "holds no replies"),
+    (_may_be_no_models, "may hold notes or a data set's answers (name it to have it read)"),
+)
 
 
 def _some(names: Sequence[str], separator: str) -> str:

@@ -26,9 +26,17 @@ from voiceswitch.tables.columns import (
 )
 from voiceswitch.tables.dialogues import written_messages
 from voiceswitch.tables.log_file import LogFile
-from voiceswitch.tables.messages import is_thinking, parse_messages
+from voiceswitch.tables.messages import parse_messages
 from voiceswitch.tables.reply_cells import path_advice, prompt_in
-from voiceswitch.tables.speakers import MessageRows, SpeakerSurvey, conversation_column, models_roles, speaker_of
+from voiceswitch.tables.speakers import (
+    MessageRows,
+    Speakers,
+    SpeakerSurvey,
+    conversation_column,
+    is_thinking_row,
+    models_roles,
+    speaker_of,
+)
 from voiceswitch.tables.structures import structure
 from voiceswitch.tables.table_file import CHUNK_ROWS
 from voiceswitch.tables.wide import sibling_columns
@@ -74,7 +82,7 @@ class Transcripts:
         self.table = LogFile(path, choices.columns, [*filter(None, [choices.prompt_column]), *choices.by])
         names = self.table.columns
         if not names:
-            raise NoResponses(f"{path} is empty. It needs a header row and some responses.")
+            raise NoResponses(f"{path} is empty. It needs some responses, and a table needs a header row.")
         sample = next(self.table.chunks())
         self.response_columns = self._response_columns(sample, choices.columns, among_others)
         if choices.prompt_column:
@@ -82,11 +90,12 @@ class Transcripts:
         else:
             self.prompt_columns = column_choice.prompt_columns(sample, self.response_columns, self.table.path)
         self._among_others = among_others
-        self._rivals = column_choice.rival_columns(names, self.response_columns[0]) if not choices.columns else []
+        is_guessed = not choices.columns and JUDGED_BY not in names
+        self._rivals = column_choice.rival_columns(names, self.response_columns[0]) if is_guessed else []
         judged = JUDGED_BY in names and (column_choice.on_record(sample, JUDGED_COLUMN) or "response")
         literal = "response" if self.table.readers or self.table.is_dialogue else judged
         self._surveys = {column: ColumnSurvey(column, column == literal) for column in self.response_columns}
-        self.role_column, self._roles = self._survey(choices.speakers)
+        self._roles, self.role_column, self._apart = self._survey(choices)
         for survey in self._surveys.values():
             self._refuse_unknown_structures(survey, was_named=bool(choices.columns))
             if survey.has_conversations and choices.prompt_column:
@@ -131,7 +140,7 @@ class Transcripts:
 
     def chunks(self) -> Iterator[Exchanges]:
         """Go through the file a chunk at a time. The cells stay as they are, and the responses lose their thinking."""
-        messages = MessageRows(self.table.columns, self.table.path) if self.role_column else None
+        messages = MessageRows(self.table.columns, self._apart, self.table.path) if self.role_column else None
         for rows in self.table.chunks():
             positions: list[int] = []
             parts: list[_Part] = []
@@ -164,7 +173,7 @@ class Transcripts:
         survey, cell = self._surveys[column], row[column]
         if is_blank(cell):
             stand_ins = (row[name] for name in self._rivals if survey.stands_in(name))
-            cell = next((each for each in stand_ins if not is_blank(each)), cell)
+            cell = next((each for each in stand_ins if isinstance(each, str) and each.strip()), cell)
         if survey.has_conversations:
             return self._turns(_conversation_in(cell, survey))
 
@@ -174,9 +183,9 @@ class Transcripts:
         texts = survey.responses(cell, row[prompt_columns[0]] if prompt_columns else None)
         if messages and self.role_column:
             role, text = speaker_of(row, self.role_column), "\n\n".join(texts)
-            is_reply = role in self._roles and not is_thinking(row)
-            question, turn = messages.add(row, "tool" if is_thinking(row) else role, text, is_reply)
-            return [_Part(prompt or question, text, turn, is_reply=is_reply)]
+            is_reply = role in self._roles and not is_thinking_row(row)
+            question, turn = messages.add(row, "tool" if is_thinking_row(row) else role, text, is_reply)
+            return [_Part(question or prompt, text, turn, is_reply=is_reply)]
         return [_Part(prompt, text, sample=number) for number, text in enumerate(texts, 1)]
 
     def _turns(self, messages: list[Message]) -> list[_Part]:
@@ -209,9 +218,10 @@ class Transcripts:
     def _lacking(self, name: str) -> str:
         return f"{self.table.path} has no column '{name}'. {suggest(name, self.table.columns)}"
 
-    def _survey(self, speakers: Sequence[str]) -> tuple[str | None, set[str]]:
-        """Read the whole file. Give the column of speakers, if each row is a message, and those who are the model."""
-        found = SpeakerSurvey(self.table.columns, self.table.path)
+    def _survey(self, choices: Choices) -> Speakers:
+        """Read the whole file, to see what its columns hold and who speaks."""
+        speakers = choices.speakers
+        found = SpeakerSurvey(self.table.columns, choices.by, self.table.path)
         for rows in self.table.chunks():
             for row in _dicts(rows):
                 prompt = row[self.prompt_columns[0]] if self.prompt_columns else None
@@ -222,7 +232,7 @@ class Transcripts:
         surveys = self._surveys.values()
         if self._is_wide or any(survey.has_conversations for survey in surveys):
             roles = set().union(*(survey.roles for survey in surveys if survey.has_conversations))
-            return None, models_roles(roles, speakers, self.table.path) if roles else {"assistant"}
+            return Speakers(models_roles(roles, speakers, self.table.path) if roles else {"assistant"})
         return found.result(
             speakers, column_choice.is_message_text(self.response_columns[0]), bool(self.prompt_columns)
         )
@@ -235,10 +245,15 @@ class Transcripts:
                     f"{where} has the responses of some rows, and '{rival}' those of the others. "
                     "Put each shape in a file of its own, and score those files together."
                 )
-        if survey.mostly("printed object"):
+        if survey.mostly("echo", 0.2) and not survey.has_echoes and not self.role_column:
+            _warn(
+                f"{where} begins with its prompt in {survey.counts['echo']:,} of {survey.counts['filled']:,} rows, "
+                "which are judged whole. If a program put the prompts there, score those rows apart."
+            )
+        if survey.mostly("printed object") and not was_named:
             raise VoiceswitchError(
                 f"{where} holds Python objects as they are printed, not text. Save their text, or their JSON from "
-                "model_dump_json()."
+                f"model_dump_json(). If the model wrote that code, pass --column {survey.name}."
             )
         if not survey.mostly("unknown", 0.6):
             return
@@ -285,7 +300,9 @@ class Transcripts:
     def _dropped_columns(self) -> list[str]:
         """Those whose cells are shared out among the rows that they give."""
         dropped = [own for siblings in self._siblings.values() for own in siblings.values()]
-        is_shared_out = self._is_wide or self._has_samples(self._surveys[self.response_columns[0]])
+        first = self._surveys[self.response_columns[0]]
+        # The output of one file keeps every column, even a conversation that each of its turns then repeats.
+        is_shared_out = self._is_wide or self._has_samples(first) or (first.has_conversations and self._among_others)
         return [*self.response_columns, *dropped] if is_shared_out else []
 
 

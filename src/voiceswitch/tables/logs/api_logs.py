@@ -10,6 +10,7 @@ from voiceswitch.tables.reply_cells import api_reply, prompt_in, texts_of_reply
 from voiceswitch.tables.structures import dig, flattened
 
 _REPLY_KEYS = ("choices", "output", "response", "result")
+_OF_TEXT = [name for name in chain(*RESPONSE) if name != "answer"]
 _PROMPT_KEYS = (("messages",), *PROMPT)
 
 
@@ -20,7 +21,7 @@ def _recognises(entry: Mapping[str, Any]) -> bool:
     if not is_batch_result and not api_reply(entry):
         return False
     # With a column of text it is the user's own table, in which an API's reply may be a grader's.
-    return not any(isinstance(value, str) and is_called(key, *chain(*RESPONSE)) for key, value in entry.items())
+    return not any(isinstance(value, str) and is_called(key, *_OF_TEXT) for key, value in entry.items())
 
 
 def _rows(entry: Mapping[str, Any], _: LogContext) -> Iterator[Row]:

@@ -70,15 +70,19 @@ def _rows(sample: Mapping[str, Any], _: LogContext) -> list[Row]:
     asked = [{"role": "user", "content": given}] if isinstance(given, str) else given or []
     messages = sample.get("messages") or asked
     examples = {message.get("id") for message in asked} - {None}
+    says_who_generated = any(message.get("source") == "generate" for message in messages)
     said = []
     for message in messages:
-        # An assistant's message in the input is an example that the task's author wrote.
-        is_example = message.get("source") == "input" or message.get("id") in examples
-        if not (is_example and message.get("role") == "assistant"):
+        # The task's author may have written an assistant's message too, in the input or through a solver.
+        is_written = message.get("source") != "generate" if says_who_generated else message.get("id") in examples
+        if message.get("role") != "assistant" or not (is_written or message.get("source") == "input"):
             said.append(_said(message, sample))
+    choices = [_said(choice["message"], sample) for choice in dig(sample, "output", "choices") or []]
     if not any(message.role == "assistant" for message in said):  # a solver may set the output alone
-        said += [_said(choice["message"], sample) for choice in dig(sample, "output", "choices") or []]
-    return turn_rows(fields, said)
+        said += choices[:1]
+    rows = turn_rows(fields, said)
+    # Only the first of several choices goes into the conversation.
+    return rows + [rows[-1] | {"sample": number, "response": each.text} for number, each in enumerate(choices[1:], 2)]
 
 
 def _said(message: Mapping[str, Any], sample: Mapping[str, Any]) -> Said:
