@@ -281,6 +281,7 @@ def test_speakers_with_other_names(saved):
         "\n\nHuman: {}\n\nAssistant: {}",
         "### Instruction:\n{}\n\n### Response:\n{}",
         "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n{}<|im_end|>\n",
+        "A chat between two. USER: {} ASSISTANT: {}",
         "<s>[INST] {} [/INST] {} </s>",
         "<|begin_of_text|><|start_header_id|>user<|end_header_id|>\n\n{}<|eot_id|>"
         "<|start_header_id|>assistant<|end_header_id|>\n\n{}<|eot_id|>",
@@ -296,6 +297,7 @@ def test_text_files(saved):
     dialogue = f"My notes\n{rule}\n[1/2] Input: Q1\n\nOutput: A1\n\nmore\n{rule}\n[2/2] Input: Q2\nOutput: A2\n{rule}\n"
     assert pairs(saved(dialogue, "a.txt")) == [("Q1", "A1\n\nmore"), ("Q2", "A2")]
     assert pairs(saved("Well, text\nYes, no", "a.txt")) == [("", "Well, text"), ("", "Yes, no")]
+    assert len(pairs(saved("I can.\nQ: is a letter\nA: is another", "a.txt"))) == 3
     assert pairs(saved('{"response": "A"}\n', "a.txt")) == [("", "A")]
     assert pairs(saved("prompt,response\nQ,A", "a.txt")) == [("Q", "A")]
 
@@ -473,6 +475,7 @@ def test_a_column_for_each_model_with_its_own_ratings(saved):
         ["a-1_response", "4", NONE],
         ["B_response", "0", LIMA],
     ]
+    assert list(read(saved([{"a_response": NONE, "b_response": "No."}]))["said"]) == [NONE, "No."]
     arena = [{"model_a": "x", "model_b": "y", "conversation_a": CHAT, "conversation_b": CHAT * 2}]
     assert list(read(saved(arena), columns=["conversation_*"])["model"]) == ["x", "y", "y"]
 

@@ -22,6 +22,7 @@ from voiceswitch.tables.columns import (
     find_column,
     is_called,
 )
+from voiceswitch.tables.dialogues import is_dialogue
 from voiceswitch.tables.dotted import normal_path
 from voiceswitch.tables.messages import roles_in
 from voiceswitch.tables.structures import paths_to_text, structure
@@ -77,7 +78,9 @@ def response_columns(sample: pd.DataFrame, path: Path) -> list[str]:
     if may_be_gold and is_outweighed and (theirs := rivals or _short_answers(sample, usual, explicit)):
         if len(set(theirs) & set(explicit)) > 1:
             raise VoiceswitchError(f"{path}: '{theirs[0]}' and '{theirs[1]}' could mean the same thing. {_EITHER}")
-        chosen = [name for name in theirs if name in explicit] or theirs
+        # One model of several may have answered in a word or two.
+        of_words = [name for name in of_models if _filled(sample[name]) and not _is_key_of_answers(sample[name])]
+        chosen = [name for name in theirs if name in explicit] or of_words
         _warn_of_rivals(chosen, [name for name in (usual, *rivals) if name and is_prose(sample[name])], path)
         return chosen
     if usual is None:
@@ -189,9 +192,9 @@ def _holds_conversations(cells: pd.Series, name: str) -> bool:
     filled = _filled(cells)
     if is_called(name, "messages"):
         return not _is_key_of_answers(cells)  # which a count of messages looks like
-    return any(
-        roles_in(cell) if is_called(name, *MESSAGES[1]) else "assistant" in roles_in(cell) for cell in filled[:20]
-    )
+    if is_called(name, *MESSAGES[1], "transcript"):
+        return any(roles_in(cell) or is_dialogue(as_text(cell)) for cell in filled[:20])
+    return any("assistant" in roles_in(cell) for cell in filled[:20])
 
 
 def _offered(sample: pd.DataFrame) -> list[str]:

@@ -18,13 +18,17 @@ _HEADINGS = {
 }
 _ROLE_OF_LABEL = {label: role for table in (_SPEAKERS, _HEADINGS) for role, labels in table.items() for label in labels}
 _NAMES = "|".join(_ROLE_OF_LABEL)
-# After any counter or date: "[3/200] Input:", "**User:**". Or as a heading: "### Human:", "## Assistant".
-_LABEL = re.compile(
-    rf"(?:^(?:\[[^\]\n]*\] *|\d{{4}}-[\d:T .-]+ |#+ *)?|### )\**({_NAMES})\**:\**|^#+ *(user|assistant) *$",
-    re.IGNORECASE | re.MULTILINE,
+_BEFORE_LABEL = "|".join(
+    [
+        r"^(?:\[[^\]\n]*\] *|\d{4}-[\d:T .-]+ |#+ *)?",  # at a line's start, after any counter, date or heading mark
+        r"### ",
+        r"(?<= )(?=(?-i:USER|ASSISTANT):)",  # Vicuna's format has no line breaks
+    ]
 )
+_LABEL = re.compile(rf"(?:{_BEFORE_LABEL})\**({_NAMES})\**:\**|^#+ *(user|assistant) *$", re.IGNORECASE | re.MULTILINE)
 _HEADER = re.compile(
-    r"(?:<\|[\w]+\|>|<start_of_turn>|<\|)(system|user|assistant|model)(?:<\|\w+\|>|\|>|\n|\Z)|(\[/?INST\]|<｜(?:User|Assistant)｜>)"
+    r"(?:<\|\w+\|>|<start_of_turn>|<\|)(system|user|assistant|model)(?:<\|\w+\|>|\|>|\n|\Z)"
+    r"|(\[/?INST\]|<｜(?:User|Assistant)｜>)"
 )
 _MARKER = re.compile(r"<\|\w+\|>|<｜[\w▁]+｜>|</?s>|<(?:start|end)_of_turn>|<bos>|<eos>")
 _MARKERS = re.compile(rf"(?:\s*(?:{_MARKER.pattern}))+\s*\Z")
@@ -38,7 +42,11 @@ def is_templated(text: str) -> bool:
 def written_messages(text: str) -> list[Message]:
     """The messages of a text that opens with one, or with a short preamble. Of any other text, none."""
     starts = _starts(text)
-    if not starts or _MARKERS.sub("", text[: starts[0].start()]).strip().count("\n") > 1:
+    if not starts:
+        return []
+    preamble = _MARKERS.sub("", text[: starts[0].start()]).strip()
+    is_weak = _label(starts[0]) in chain(*_HEADINGS.values()) and not starts[0][0].startswith("#")
+    if preamble and (is_weak or preamble.count("\n") > 1):
         return []
     ends = [*(following.start() for _, following in pairwise(starts)), len(text)]
     messages = []

@@ -22,7 +22,9 @@ ROLE_KEYS = ("role", "from", "sender", "speaker", "author")
 
 _CONTENT_KEYS = ("content", "value", "text", "parts", "message", "refusal", "output_text", "transcript")
 _WORDLESS_KEYS = ("tool_calls", "function_call", "reasoning_content", "reasoning", "thinking")
-_NOT_SPEECH = re.compile(r"think|thought|reason|name|model|time|date|created|updated|error|title|_id$")  # of a key
+_NOT_SPEECH = re.compile(
+    r"think|thought|reason|name|model|time|date|created|updated|error|status|title|_id$"
+)  # of a key
 _THINKING = re.compile("think|thought|reasoning|analysis|summary_text", re.IGNORECASE)  # a part's type, or a channel
 _WORDLESS = re.compile("tool|function|call|result|image|file|document|video|audio$|data|budget|mcp|pointer|reference")
 _TEXT_PART = re.compile("text|refusal")

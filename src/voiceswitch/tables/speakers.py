@@ -88,7 +88,7 @@ def _is_chat(column: str, roles: set[str], holds_messages: bool, has_prompts: bo
     if has_prompts:  # then a role is likelier to be one that the model played, and a type to be the text's origin
         return holds_messages and is_called(column, "role") and "user" in roles and roles <= {*KNOWN_ROLES, ""}
     if {"user", "assistant"} <= roles:
-        return True
+        return holds_messages or roles <= {*KNOWN_ROLES, ""}
     is_named_so = is_called(column, "speaker") or (is_called(column, "role") and "assistant" in roles)
     return holds_messages and (is_named_so or ("user" in roles and not is_called(column, "type")))
 

@@ -1,5 +1,6 @@
 """The prompts and responses in anyone's table or chat log."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
@@ -42,6 +43,7 @@ from voiceswitch.tables.table_file import CHUNK_ROWS
 from voiceswitch.tables.wide import sibling_columns
 
 Row = Mapping[str, Any]
+_NO_REPLY = re.compile(r"\s*(true|false)?\s*$|error\b", re.IGNORECASE)  # in a column that might stand in for one
 
 
 class Choices(NamedTuple):
@@ -173,7 +175,7 @@ class Transcripts:
         survey, cell = self._surveys[column], row[column]
         if is_blank(cell):
             stand_ins = (row[name] for name in self._rivals if survey.stands_in(name))
-            cell = next((each for each in stand_ins if isinstance(each, str) and each.strip()), cell)
+            cell = next((each for each in stand_ins if isinstance(each, str) and not _NO_REPLY.match(each)), cell)
         if survey.has_conversations:
             return self._turns(_conversation_in(cell, survey))
 
