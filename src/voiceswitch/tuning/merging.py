@@ -20,6 +20,8 @@ def write_merged(original: Source, adapter: Path, folder: Path, trust_remote_cod
         merged.generation_config = type(merged.generation_config)()  # saving refuses settings that loading accepts
         merged.save_pretrained(folder)
     (folder / "generation_config.json").unlink(missing_ok=True)
+    for weights in folder.glob("*.safetensors"):  # they are written for their owner alone, which a server may not be
+        shutil.copymode(folder / "config.json", weights)
 
     # Copies, since other runtimes may not read what this version of transformers would write in their place.
     config_file = find_file(original, "config.json")

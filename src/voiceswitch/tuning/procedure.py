@@ -230,7 +230,7 @@ def _written(bench: Bench, workspace: Workspace, original: Candidate, adapter: C
     trusted = bench.options.trust_remote_code
     if not workspace.adapter.exists():
         with replacing_folder(workspace.adapter) as scratch:
-            shutil.copytree(adapter.source.name, scratch, dirs_exist_ok=True)
+            shutil.copytree(adapter.source.name, scratch, copy_function=shutil.copyfile, dirs_exist_ok=True)
             (scratch / _CARD).write_text(UNTESTED)
     if not workspace.model.exists():
         bench.backend.close()
