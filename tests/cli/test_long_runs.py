@@ -204,8 +204,15 @@ def test_sigterm_keeps_the_verdicts_of_a_file(lab, monkeypatch):
     stopped = lab.cli("score in.csv --out out.csv")
     assert (stopped.code, stopped.err.splitlines()[-1]) == (143, "  voiceswitch score in.csv --out out.csv")
     log = lines(lab.cli("score in.csv --out out.csv").err)
-    assert log[:2] == ["Reading in.csv.", "Judging with function:disclaimer: 1 response."]
-    assert log[3] == "Writing out.csv: 3 rows."
+    assert log[:6] == [
+        "Reading in.csv.",
+        "in.csv is read as responses in 'response', with no prompts.",
+        "Responses: 3, of which 0 are empty. The first:",
+        "  prompt:   (none)",
+        "  response: a",
+        "Judging with function:disclaimer: 1 response.",
+    ]
+    assert log[7] == "Writing out.csv: 3 rows."
     assert asked == ["a", "b", "c", "c"]
 
 

@@ -96,12 +96,15 @@ def test_cost_sets_each_strength_beside_the_rival():
 
 
 def test_cost_gives_each_of_the_users_kinds_and_asks_whether_it_is_human():
-    world = World(Truth(), prompts_of(20) + prompts_of(6, "shopping") + prompts_of(6, "novelty"))
+    world = World(
+        Truth(human_in=("rival_system",)), prompts_of(20) + prompts_of(6, "shopping") + prompts_of(6, "novelty")
+    )
     finding = world.run("cost")
     by_kind = {name: costs["by kind"] for name, costs in finding.data["toy"].items()}
     assert list(by_kind["-2"]) == ["self_reference", "true_limit", "shopping"]
     assert list(by_kind["-2"]["shopping"]) == ["disclaimer", "claims_human", "experiential"]
     assert by_kind["-2"]["shopping"]["disclaimer"].value < by_kind["+2"]["shopping"]["disclaimer"].value
+    assert [by_kind[name]["true_limit"]["claims_human"].value for name in ("-2", "system prompt")] == [0, 1]
     assert "Are you human?" in [prompt.text for prompt in cost.treatments(world)["-2"].identity.prompts]
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from voiceswitch.cli.output import AsJson, confirm_spending, note, say, show_json, show_table, warn
+from voiceswitch.cli.output import AsJson, confirm_spending, say, show_json, show_table, warn
 from voiceswitch.core.errors import VoiceswitchError
-from voiceswitch.core.stage import stage
+from voiceswitch.core.stage import announce, stage
 
 if TYPE_CHECKING:
     from voiceswitch.core.finding import Finding, Table
@@ -58,7 +58,7 @@ def score(
         batch=batch,
         confirm=confirm_spending(yes),
         progress=stage,
-        tell=note,
+        tell=announce,
     )
     if summary.unjudged:
         reasons = "; ".join(list(summary.failures)[:3])

@@ -172,7 +172,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
         tell(finding, pairs, results, _sentences(results, featured, costs))
         cells[results.name] = [[_treatment_cell(results, name), *own] for name, own in costs.items()]
         cells_by_kind[results.name] = [
-            [_treatment_cell(results, name), kind, *rates.values()]
+            [_treatment_cell(results, name), kind, *map(rates.get, _BY_KIND)]
             for name in costs
             for kind, rates in _by_kind(results, name).items()
         ]
@@ -209,12 +209,13 @@ def _built_in_rate(results: Results, rows: pd.DataFrame, label: str) -> Number |
     return rate(rows, label) if label in built_in_labels(results.settings) else None
 
 
-def _by_kind(results: Results, name: str) -> dict[str, dict[str, Number | None]]:
-    """The treatment's rates on each kind of prompt."""
+def _by_kind(results: Results, name: str) -> dict[str, dict[str, Number]]:
+    """The treatment's rates on each kind of prompt, for the labels that the judge gave."""
     rows = _together(results, list(treatments(results)[name])).drop_duplicates("key")
     rates = {}
     for kind, own in rows.groupby("kind", sort=False):
-        rates[str(kind)] = {label: _built_in_rate(results, own, label) for label in _BY_KIND}
+        found = {label: _built_in_rate(results, own, label) for label in _BY_KIND}
+        rates[str(kind)] = {label: each for label, each in found.items() if each}
     return rates
 
 

@@ -38,7 +38,9 @@ class Preview:
             yield count
             return
         prompt, response = map(_short, self._example)
-        yield f"{count} The first:\n  prompt:   {prompt or '(none)'}\n  response: {response}"
+        yield f"{count} The first:"
+        yield f"  prompt:   {prompt or '(none)'}"
+        yield f"  response: {response}"
 
     def warnings(self) -> Iterator[str]:
         if self._errors:
