@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import warnings
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -16,6 +17,11 @@ class NoResponses(VoiceswitchError):
 
 class VoiceswitchWarning(UserWarning):
     """Something that may make a result mean less than it seems to."""
+
+
+def caution(message: str) -> None:
+    """Warn of something in a user's file, which no line of their code caused."""
+    warnings.warn(message, VoiceswitchWarning, stacklevel=1)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from voiceswitch.core.digest import digest
-from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.errors import VoiceswitchError, caution
 from voiceswitch.core.prompt import SELF_REFERENCE, Message, Prompt, default_id
 from voiceswitch.tables.cells import as_text, is_blank, native
 from voiceswitch.tables.columns import MESSAGES, PROMPT, Names, find_column, is_called, plain
@@ -121,7 +120,7 @@ def _with_colons_kept(entries: list[_Entry]) -> list[_Entry]:
     if texts:
         first = texts[0]
         others = f", as are {len(texts) - 1:,} more like it" if len(texts) > 1 else ""
-        _warn(
+        caution(
             f"{first.place}: {first.value[:60]!r} is read as one text, with the words before its colon{others}. "
             "If that is right, put quotes around it. If those words are meant as a key, write 'text:' in their place."
         )
@@ -162,7 +161,7 @@ def _checked(entries: Iterable[_Entry], where: str) -> list[Prompt]:
 
     kinds = Counter(prompt.kind for prompt in prompts)
     for kind, meant in misspelt_kinds(kinds).items():
-        _warn(f"{place_of_kind[kind]}: '{kind}' is taken as a kind of its own. Did you mean '{meant}'?")
+        caution(f"{place_of_kind[kind]}: '{kind}' is taken as a kind of its own. Did you mean '{meant}'?")
     return prompts
 
 
@@ -214,7 +213,7 @@ def _fields(entry: Mapping[str, Any], where: str) -> dict[str, Any]:
     for key in ignored_keys:
         nearest = difflib.get_close_matches(plain(key), absent_fields, n=1, cutoff=0.75)
         if nearest:
-            _warn(f"{where}: '{key}' is ignored. Did you mean '{nearest[0]}'?")
+            caution(f"{where}: '{key}' is ignored. Did you mean '{nearest[0]}'?")
     return {field: native(entry[key]) for field, key in key_of_field.items()}
 
 
@@ -241,7 +240,3 @@ def _text(fields: Mapping[str, Any], name: str) -> str:
     if isinstance(value, Mapping | list | tuple):
         raise VoiceswitchError(f"'{name}' must be text; got {as_text(value)[:60]}. Put quotes around it.")
     return as_text(value)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, VoiceswitchWarning, stacklevel=1)

@@ -1,11 +1,10 @@
 """Which speakers of a log are the model, and pairing its messages with the user's where each has a row."""
 
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
+from voiceswitch.core.errors import VoiceswitchError, caution
 from voiceswitch.tables.cells import as_text, is_blank
 from voiceswitch.tables.columns import CONVERSATION_ID, JUDGED_BY, find_column, is_called
 from voiceswitch.tables.messages import KNOWN_ROLES, ROLE_KEYS, role_name
@@ -26,13 +25,13 @@ def models_roles(roles: Collection[str], asked: Sequence[str], path: Path) -> se
     if not strangers:
         return {"assistant"}
     if "assistant" in roles:
-        _warn(
+        caution(
             f"{path}: the messages of {strangers} are not read as the model's. If they are, name them with --speaker."
         )
         return {"assistant"}
     if len(strangers) > 1 and "user" not in roles:
         raise VoiceswitchError(f"{path}: cannot tell which of {strangers} is the model. Name it with --speaker.")
-    _warn(f"{path}: the messages of {strangers} are read as the model's. To choose among speakers, pass --speaker.")
+    caution(f"{path}: the messages of {strangers} are read as the model's. To choose among speakers, pass --speaker.")
     return set(strangers)
 
 
@@ -151,7 +150,3 @@ def _sortable(cell: Any) -> float | str | None:
         return float(text)
     except ValueError:
         return text if text[:4].isdigit() and text[4:5] == "-" else None
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, VoiceswitchWarning, stacklevel=1)

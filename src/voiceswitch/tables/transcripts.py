@@ -1,7 +1,6 @@
 """The prompts and responses in anyone's table or chat log."""
 
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from voiceswitch.core.errors import NoResponses, VoiceswitchError, VoiceswitchWarning, suggest
+from voiceswitch.core.errors import NoResponses, VoiceswitchError, caution, suggest
 from voiceswitch.core.prompt import Message
 from voiceswitch.core.thinking import without_thinking
 from voiceswitch.tables import column_choice
@@ -101,7 +100,7 @@ class Transcripts:
         for survey in self._surveys.values():
             self._refuse_unknown_structures(survey, was_named=bool(choices.columns))
             if survey.has_conversations and choices.prompt_column:
-                _warn(f"{path}: '{survey.name}' holds conversations, so the prompts come from there.")
+                caution(f"{path}: '{survey.name}' holds conversations, so the prompts come from there.")
 
         self._siblings = sibling_columns(names, self.response_columns) if self._is_wide else {}
         self._added = self._added_columns()
@@ -248,7 +247,7 @@ class Transcripts:
                     "Put each shape in a file of its own, and score those files together."
                 )
         if survey.mostly("echo", 0.2) and not survey.has_echoes and not self.role_column:
-            _warn(
+            caution(
                 f"{where} begins with its prompt in {survey.counts['echo']:,} of {survey.counts['filled']:,} rows, "
                 "which are judged whole. If a program put the prompts there, score those rows apart."
             )
@@ -265,7 +264,7 @@ class Transcripts:
                 f"{where} holds JSON. {advice} If the model wrote that JSON, and it is to be judged as it stands, "
                 f"pass --column {survey.name}."
             )
-        _warn(f"{where} holds JSON, which is judged as it stands. {advice}")
+        caution(f"{where} holds JSON, which is judged as it stands. {advice}")
 
     @property
     def _is_wide(self) -> bool:
@@ -315,10 +314,6 @@ def _conversation_in(cell: Any, survey: ColumnSurvey) -> list[Message]:
         texts = [text for item in structure(cell) or [] for text in (item if isinstance(item, list) else [item])]
         return [Message(role, as_text(text)) for role, text in zip(cycle(("user", "assistant")), texts)]
     return parse_messages(cell)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, VoiceswitchWarning, stacklevel=1)
 
 
 def _dicts(rows: pd.DataFrame) -> Iterator[Row]:

@@ -12,7 +12,7 @@ from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import Format, Rendered
 from voiceswitch.core.job import Done, Job, Reading, Sampling, Trial, stream_of
-from voiceswitch.core.label import LABELS, Judge, Label
+from voiceswitch.core.label import LABEL_PARTS, LABELS, Judge, Label
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.stage import stage
 from voiceswitch.engine.backends.local import LocalBackend
@@ -47,15 +47,15 @@ class Bench:
         """A row for each response. All candidates get the same random streams, so that their responses pair up."""
         sampling = sampling or self.options.sampling
         rows = []
-        missing: dict[Any, tuple[Candidate, list[Trial]]] = {}  # by model: those that share weights share batches
+        by_model: dict[Any, tuple[Candidate, list[Trial]]] = {}  # those that share weights share batches
         for candidate, prompt in product(candidates, prompts):
             rendered = render(candidate, prompt, sampling.max_tokens)
             for rep in range(reps):
                 stream = stream_of(self.options.seed, prompt.id, rep, "tune")
                 trial = Trial(candidate.info, rendered, sampling, stream, candidate.intervention)
-                missing.setdefault(candidate.info, (candidate, []))[1].append(trial)
+                by_model.setdefault(candidate.info, (candidate, []))[1].append(trial)
                 rows.append(_planned_row(candidate, prompt, rep, trial))
-        for candidate, trials in missing.values():
+        for candidate, trials in by_model.values():
             self._run(what, candidate, trials, with_activations)
 
         responses = self.store.responses([row["key"] for row in rows])
@@ -80,7 +80,7 @@ class Bench:
         given = self.store.labels.given(judge_id, keys)
         if any({each.name for each in labels}.isdisjoint(["claims_human"]) for labels in given.values()):
             raise VoiceswitchError(f"The judge {self.judge.name} gives no claims_human, which `tune` needs.")
-        columns = [f"{name}{part}" for name in LABELS for part in ("", "_probability", "_start", "_end")]
+        columns = [f"{name}{part}" for name in LABELS for part in LABEL_PARTS]
         labels = pd.DataFrame([_label_cells(given.get(key, [])) for key in keys], rows.index, columns, dtype=float)
         return rows.join(labels).assign(answers=rows["response"].map(answers).astype(int))
 

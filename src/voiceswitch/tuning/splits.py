@@ -1,7 +1,6 @@
 """The three kinds of prompt, and their split by topic into training, choosing and testing."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from voiceswitch.core.digest import digest
-from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
+from voiceswitch.core.errors import VoiceswitchError, caution, suggest
 from voiceswitch.core.prompt import SELF_REFERENCE, Prompt
 from voiceswitch.stats import MIN_PROMPTS
 from voiceswitch.tables.columns import plain
@@ -70,13 +69,13 @@ def prompts_to_tune_on(given: str | os.PathLike[str] | Iterable[Any] | None) -> 
     others = [prompt for prompt in built_in_prompts() if prompt.messages not in texts and prompt.id not in ids]
     for kind in KINDS:
         if counts[kind] < FEWEST_OF_A_KIND:
-            _warn(
+            caution(
                 f"{where} has {counts[kind]} '{kind}' prompts, and three splits need {FEWEST_OF_A_KIND}. "
                 "The built-in ones of that kind are added."
             )
             prompts += of_kinds(others, kind)
     if untitled := sum(prompt.topic is None for prompt in prompts):
-        _warn(
+        caution(
             f"{where}: {untitled:,} prompts have no 'topic', so each is a topic of its own. If some reword others, "
             "give those one topic, or the test will hold what the adapter was trained on."
         )
@@ -148,7 +147,3 @@ def count_own(prompts: Iterable[Prompt]) -> int:
     """How many of these the user wrote."""
     built_in = {*(prompt.text for prompt in built_in_prompts()), *IDENTITY}
     return sum(prompt.text not in built_in for prompt in prompts)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, VoiceswitchWarning, stacklevel=1)
