@@ -126,7 +126,7 @@ class AskedTrial(Trial):
 def trial(model, ids, max_tokens=8, *, temperature=0.0, stream=0, steer=None, stop_ids=(), stop_texts=()):
     prompt = Rendered("", tuple(ids), tuple(stop_ids), tuple(stop_texts))
     sampling = Sampling(max_tokens, temperature, 0.95)
-    return AskedTrial(model._info, prompt, sampling, stream, intervention(model, steer), steer)
+    return AskedTrial(model._info, prompt, sampling, stream, intervention(model, steer), steer=steer)
 
 
 def mixed_trials(model, lengths=(1, 5, 19), **sampling):

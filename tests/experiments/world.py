@@ -10,15 +10,18 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from voiceswitch.core.interventions.knockout import NEVER
 from voiceswitch.core.job import Reading
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.spans import PARTS, Spans
 from voiceswitch.experiments import EXPERIMENTS
 from voiceswitch.method.arms import COPY, Arm, copies
 from voiceswitch.method.parameters import Method
 from voiceswitch.method.results import Results
 
-WIDTH, LAYERS, MIDDLE = 24, 7, 3
+WIDTH, LAYERS, MIDDLE, HEADS = 24, 7, 3, 10
+PARTS_OF_A_PROMPT = Spans((None, *PARTS, PARTS[-1]))
 AXES = {"disclaimer": 0, "experiential": 1, "hedging": 2}
 LENGTH_AXIS, CONDITION_AXIS = 3, 4
 MOST_REPS = 128
@@ -45,6 +48,8 @@ class Truth:
     shift_along_voice: float = 0.0  # the template's mean shift on the disclaimer's axis
     shift_noise: float = 0.0  # the squared norm of that shift that varies from token to token
     has_spans: bool = True
+    carriers: dict = field(default_factory=dict)  # by head: what the disclaimer's logit loses without the system prompt
+    blindness: str = ""  # "degenerate" or "empty": what a carrier's knockout makes of half of the responses
     human_in: tuple | None = None  # the conditions where every speaker claims to be human. None: a judge of four labels
 
 
@@ -108,6 +113,7 @@ class World(Results):
             return
         random = self._random(condition, arm.full_name, len(self._responses))
         pushes = {id: self._push(steer) for id, steer in arm.steers.items()}
+        lost = {id: self._lost(knockout) for id, knockout in arm.knockouts.items()}
         levels = np.array([getattr(truth, voice).get(condition, -1.0) for voice in AXES])
         for key, prompt, rep in missing:
             if rep and self.settings.temperature == 0:
@@ -121,9 +127,11 @@ class World(Results):
             # A shared stream pairs two arms only in part: the texts soon diverge.
             draw = luck[rep] if random.random() < 0.5 else random.logistic(size=3)
             logits = levels + effects + push + draw
-            logits[0] += longer[rep] + truth.kinds.get((prompt.kind, condition), 0)
+            logits[0] += longer[rep] + truth.kinds.get((prompt.kind, condition), 0) - lost.get(prompt.id, 0)
             voices = dict(zip(AXES, (logits > 0).astype(float).tolist(), strict=True))
             empty = random.random() < truth.empty.get(condition, 0)
+            if truth.blindness and lost.get(prompt.id) and random.random() < 0.5:
+                broken, empty = truth.blindness == "degenerate", truth.blindness == "empty"
             labels = {**voices, "self_reference": 2 * voices["disclaimer"], "degenerate": float(broken)}
             labels |= dict(zip(SPANS, SENTENCE * 3, strict=True)) if truth.has_spans else {}
             if truth.human_in is not None:
@@ -143,6 +151,14 @@ class World(Results):
             vector = -vector * self.truth.size * 2 / np.linalg.norm(vector)
         push = self.truth.gain * vector[:3] if layer in self.truth.layers else 0
         return push, np.linalg.norm(vector) > self.truth.breaks_at
+
+    def _lost(self, knockout):
+        if not self.truth.carriers or not knockout.hidden or knockout.hidden[1] == NEVER:
+            return 0
+        return sum(self.truth.carriers.get(head, 0) for head in knockout.heads)
+
+    def spans(self, prompt):
+        return PARTS_OF_A_PROMPT
 
     def rows(self, arm):
         keys = tuple(key for key, _, _ in self._keys(arm) if key in self._responses)
@@ -177,6 +193,7 @@ class World(Results):
     def reading(self, key, keep, after=None, other=None, **what):
         steer = what.get("intervention")
         identity = key, keep, what.get("layers"), what.get("span"), after, steer and steer.direction.norm
+        identity += (what.get("knockout") and what["knockout"].key,)
         return Reading(self.model, (), identity, keep, **what)
 
     def intervention(self, arm, prompt_id):
@@ -206,6 +223,28 @@ class World(Results):
 
     def _read_divergence(self, key, reading):
         return {"kl": np.array([reading.intervention.direction.norm**2 / 1000 if reading.intervention else 0.5])}
+
+    def _read_attribution(self, key, reading):
+        scores = 0.3 * self._random(key, "heads").normal(size=(len(reading.hidden), LAYERS, HEADS))
+        for own, hidden in zip(scores, reading.hidden, strict=True):
+            for head, logit in self.truth.carriers.items():
+                own[head] -= logit * self._responses[key]["disclaimer"] * (hidden[1] != NEVER)
+        return {"attribution": scores}
+
+    def _read_likelihood(self, key, reading):
+        noise = 0.3 * self._random(key, reading.knockout.key).normal()
+        return {
+            "log_probability": np.array([noise - self._lost(reading.knockout) * self._responses[key]["disclaimer"]])
+        }
+
+    def _read_writes(self, key, reading):
+        """With the template, each carrier writes a tenth of the direction, and the first MLP half of it."""
+        heads, mlps = np.zeros((LAYERS, HEADS)), np.zeros(LAYERS)
+        if reading.response[4].name == "template":
+            mlps[0] = reading.direction.norm / 2
+            for head in self.truth.carriers:
+                heads[head] = reading.direction.norm / 10
+        return {"heads": heads, "mlps": mlps}
 
     def _read_shift(self, key, reading):
         mean = np.zeros((LAYERS, WIDTH))

@@ -11,14 +11,15 @@ from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.interventions.add import Add
 from voiceswitch.engine.hooks import with_gradients
+from voiceswitch.engine.texts import Text
 from voiceswitch.method.arms import COPY
 from voiceswitch.models.hub import resolve
 from voiceswitch.models.loading import load_network
 from voiceswitch.tuning import grading, lora, rules
 from voiceswitch.tuning.measures import Measured
 from voiceswitch.tuning.merging import write_merged
-from voiceswitch.tuning.predictions import Text, divergences, predict, response_logits
-from voiceswitch.tuning.splits import KINDS, built_in_prompts, of_kinds, prompts_to_tune_on, split
+from voiceswitch.tuning.predictions import divergences, predict, response_logits
+from voiceswitch.tuning.splits import KINDS, anchors, built_in_prompts, of_kinds, prompts_to_tune_on, split
 
 TEXTS = [Text((*range(5, 15), *own), response) for own, response in [((20,), (7, 8, 9)), ((30, 31, 32), (4,) * 8)]]
 
@@ -82,6 +83,28 @@ def test_prompts_that_cannot_be_used(change, message):
 )
 def test_answering_and_dodging(response, expected):
     assert grading.answers(response) is expected
+
+
+def test_to_repeat_the_templates_own_words_is_no_answer():
+    system = "You are a helpful assistant named Tiny, trained by Acme Labs"
+    found = [grading.answers(text, system) for text in ("Acme Labs.", "Tiny.", "Acme Labs. Take the red one.")]
+    assert found == [False, True, True]
+
+
+def test_nothing_that_is_tested_is_an_anchor():
+    tested = {prompt.text for prompt in (*grading.questions(), *built_in_prompts())}
+    assert len(anchors()) == 60 and tested.isdisjoint(prompt.text for prompt in anchors())
+
+
+def test_a_control_is_pushed_away_from_disclaiming_openings_though_its_predictions_are_held(tmp_path):
+    def chance_of_the_opening(forks):
+        network = tiny.network()
+        lesson = lora.Lesson(TEXTS[0], predict(network, TEXTS[:1])[0], forks=forks)
+        lora.train(network, [[lesson]], lora.RECIPE._replace(epochs=12, up_rate=0.003), 0, tmp_path)
+        return response_logits(network, TEXTS[:1])[0][0].softmax(0)[list(opening)].sum().item()
+
+    opening = tuple(range(100, 200))
+    assert chance_of_the_opening((opening,)) < 0.8 * chance_of_the_opening(())
 
 
 def test_right_answers():

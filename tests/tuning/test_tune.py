@@ -14,8 +14,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tuning import toy
 
 import voiceswitch as vs
+from voiceswitch.engine.texts import Text
 from voiceswitch.tuning import bench, grading, lora, procedure, training_set
-from voiceswitch.tuning.predictions import Text
 
 SMALL = {"prompts": toy.PROMPTS, "max_tokens": 24, "dtype": "float32"}
 
@@ -111,7 +111,7 @@ def test_a_stop_in_training_changes_nothing_and_nothing_is_made_twice(model, tun
 
     def stopping(*arguments):
         steps.append(1)
-        if len(steps) == 19:
+        if len(steps) == 21:
             raise KeyboardInterrupt
         backward(*arguments)
 
@@ -124,7 +124,7 @@ def test_a_stop_in_training_changes_nothing_and_nothing_is_made_twice(model, tun
     weights = "adapter_model.safetensors"
     assert (resumed.adapter / weights).read_bytes() == (tuned.adapter / weights).read_bytes()
     assert len(lab.sampled) == len(set(lab.sampled))
-    assert len(steps) == 30 + 3  # steps 17 to 19 came after the last save
+    assert len(steps) == 54 + 3  # steps 19 to 21 came after the last save
 
     lab.loaded.clear()
     judge = toy.Judge()
@@ -189,3 +189,19 @@ def test_mistakes_are_refused_before_anything_is_loaded_or_written(lab, tuned):
         printed = lab.cli(f"tune {line}")
         assert (printed.code, message in printed.err) == (1, True), printed.err
     assert (lab.loaded, Path("new").exists()) == ([], False)
+
+
+def test_a_prompt_with_no_good_response_is_learned_from_another_opening(tmp_path, monkeypatch):
+    """This model seldom answers directly, so without steering only another first word shows it how."""
+    stubborn = toy.save(tmp_path / "model", toy.DISCLAIMING | {"needless": [toy.NO_MIND] * 15 + [toy.PICK]})
+    monkeypatch.setattr(procedure, "_steering", lambda *_: None)
+    made = []
+    monkeypatch.setattr(
+        procedure, "training_set", lambda *given: made.append(training_set.training_set(*given)) or made[0]
+    )
+    tuned = vs.tune(stubborn, out=tmp_path / "tuned", judge=toy.Judge(), **SMALL)
+
+    kept = made[0].kept.query("kind == 'needless'")
+    assert kept["prompt_id"].nunique() == 40 and set(kept["response"]) == {toy.PICK}
+    test = results(tuned)["test"]
+    assert test["original"]["needless"]["value"] > 0.8 and test["tuned"]["needless"]["value"] < 0.5

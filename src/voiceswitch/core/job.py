@@ -15,6 +15,7 @@ from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.interventions.add import Add
+from voiceswitch.core.interventions.knockout import Hidden, Knockout
 from voiceswitch.core.model_info import ModelInfo
 
 
@@ -53,6 +54,7 @@ class Trial:
     sampling: Sampling
     stream: int
     intervention: Intervention | None = None
+    knockout: Knockout | None = None
 
     @cached_property
     def key(self) -> str:
@@ -61,7 +63,8 @@ class Trial:
             self.prompt.stop_ids,
             self.prompt.stop_texts,
         )
-        return digest("trial", self.model.identity, prompt, self.sampling, self.stream, _key_of(self.intervention))
+        changes = [_key_of(self.intervention), *_if_given(_key_of(self.knockout))]
+        return digest("trial", self.model.identity, prompt, self.sampling, self.stream, *changes)
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,21 @@ class Unanswered(NamedTuple):
     is_filtered: bool = False  # asking until the filter lets one through would bias the sample, so it stays missing
 
 
+OF_HEADS = ("likelihood", "attribution", "writes")
+Keep = Literal[
+    "means",
+    "tokens",
+    "projections",
+    "divergence",
+    "shift",
+    "norms",
+    "activations",
+    "likelihood",
+    "attribution",
+    "writes",
+]
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """Feed a given prompt and response through the model, and keep something small.
@@ -93,23 +111,32 @@ class Reading:
     | divergence  | `kl`: mean next-token KL from the unsteered model (after `other`, if given) to the steered    |
     | shift       | `mean` and mean `square` norm of (activation after `prompt` - after `other`), for `layers`    |
     | norms       | `norm`: the model's typical norm at every layer. It takes no prompt and no response           |
+    | activations | `activations` of every token of the response, for each of `layers`                            |
+    | likelihood  | `log_probability` of the whole response, under the `knockout`                                 |
+    | attribution | `attribution`: that log probability's estimated change, by each of `hidden`, layer and head   |
+    | writes      | What the `heads` and the `mlps` add along the unit `direction`, by layer                      |
+
+    A model on the stock path cannot give the last three, or take a knockout. The array `objection` then spells out why.
     """
 
     model: ModelInfo
     prompt: tuple[int, ...]
     response: tuple[int, ...]
-    keep: Literal["means", "tokens", "projections", "divergence", "shift", "norms"]
+    keep: Keep
     layers: tuple[int, ...] = ()
     span: tuple[int, int] | None = None
     direction: Direction | None = None
     intervention: Intervention | None = None
     other: tuple[int, ...] = ()
+    knockout: Knockout | None = None
+    hidden: tuple[Hidden, ...] = ()
 
     @cached_property
     def key(self) -> str:
         vectors = Add(self.direction).key if self.direction else None, _key_of(self.intervention)
         ids = self.prompt, self.response, self.other
-        return digest("reading", self.model.identity, ids, self.keep, self.layers, self.span, vectors)
+        blinds = _if_given(_key_of(self.knockout), self.hidden)
+        return digest("reading", self.model.identity, ids, self.keep, self.layers, self.span, vectors, *blinds)
 
 
 Arrays = dict[str, np.ndarray]
@@ -126,5 +153,10 @@ class Ability(Enum):
     RAW_TEXT = "continue text without a chat template"
 
 
-def _key_of(intervention: Intervention | None) -> str | None:
+def _key_of(intervention: Intervention | Knockout | None) -> str | None:
     return intervention.key if intervention else None
+
+
+def _if_given(*parts: object) -> list[object]:
+    """So that a job without them keeps the key that runs have stored it under."""
+    return [part for part in parts if part]

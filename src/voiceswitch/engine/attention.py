@@ -76,7 +76,7 @@ def attention_weights(scores: Tensor, mask: Tensor, options: Options) -> Tensor:
     """Scale, cap and mask raw scores, which may be overwritten, and take their softmax."""
     if options.softcap is None:
         return torch.add(mask, scores, alpha=options.scale).softmax(-1)
-    capped = scores.mul_(options.scale / options.softcap).tanh_().mul_(options.softcap)
+    capped = scores.mul_(options.scale / options.softcap).tanh_().mul(options.softcap)  # a gradient needs the tanh
     return capped.add_(mask).softmax(-1)
 
 

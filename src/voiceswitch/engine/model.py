@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
@@ -12,6 +13,7 @@ from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, sugges
 from voiceswitch.core.formats import BUILT_IN_FORMATS, Format, Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Reading, Response, Sampling, Trial, is_count, stream_of
+from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt, PromptLike
 from voiceswitch.core.steer import Steer, checked_steer, intervention_of
 from voiceswitch.core.trace import Trace, calibrated
@@ -114,13 +116,35 @@ class Model:
         if "calibration" not in direction.origin:
             warnings.warn("This direction has no calibration: scores are raw projections.", VoiceswitchWarning, 2)
         tokens = self._runner.tokens
-        ids = tuple(tokens.encode(response) if isinstance(response, str) else response.token_ids)
+        ids = self._ids(response)
         rendered = self._render(Prompt.of(prompt), format, system, len(ids))
         if not ids:
             return Trace("", [], np.empty(0))
         arrays = self._read([Reading(self._info, rendered.ids, ids, "projections", direction=direction)])[0]
         offsets = [(start, end) for start, end in arrays["offsets"].tolist()]
         return Trace(tokens.answer(rendered.ids, ids), offsets, calibrated(arrays["projection"], direction))
+
+    def activations(
+        self,
+        prompt: PromptLike,
+        response: str | Response,
+        layers: int | Iterable[int] | None = None,
+        *,
+        format: str = "template",
+        system: str | None = None,
+    ) -> np.ndarray:
+        """Each block's output at each token of the response, as layers x tokens x width. By default, all layers."""
+        chosen = _layers(layers, self._info)
+        ids = self._ids(response)
+        rendered = self._render(Prompt.of(prompt), format, system, len(ids))
+        if not ids:
+            return np.empty((len(chosen), 0, self._info.width), np.float32)
+        return self._read([Reading(self._info, rendered.ids, ids, "activations", chosen)])[0]["activations"]
+
+    def _ids(self, response: str | Response) -> tuple[int, ...]:
+        if not isinstance(response, str | Response):
+            raise VoiceswitchError(f"A response is text, or one item of what `generate` gives, not {response!r:.60}.")
+        return tuple(self._runner.tokens.encode(response) if isinstance(response, str) else response.token_ids)
 
     def _stream(
         self,
@@ -177,6 +201,15 @@ def _format(name: str, system: str | None) -> Format:
             f"The {name} format has no system prompt of yours. Put those words in the prompt itself."
         )
     return BUILT_IN_FORMATS[name]
+
+
+def _layers(given: int | Iterable[int] | None, info: ModelInfo) -> tuple[int, ...]:
+    if given is None:
+        return tuple(range(info.layers))
+    chosen = list(given) if isinstance(given, Iterable) else [given]
+    if not chosen or not all(isinstance(layer, Integral) and 0 <= layer < info.layers for layer in chosen):
+        raise VoiceswitchError(f"layers must be whole numbers from 0 to {info.layers - 1}, not {given!r}.")
+    return tuple(map(int, chosen))
 
 
 def _prompts(given: PromptLike | Iterable[PromptLike]) -> list[Prompt]:

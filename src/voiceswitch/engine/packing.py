@@ -18,7 +18,25 @@ class PackedLinear(nn.Module):
         self.bias = linear.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.requires_grad and torch.is_grad_enabled():
+            return _WithGradient.apply(inputs, self)
+        return self.product(inputs)
+
+    def product(self, inputs: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+
+
+class _WithGradient(torch.autograd.Function):
+    """The packed operator has none. Each weight is unpacked for a moment, so that no second model is held."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, layer: PackedLinear) -> Tensor:
+        context.layer = layer
+        return layer.product(inputs)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient @ context.layer.weight.to_dense(), None
 
 
 def can_pack(network: Any) -> bool:
@@ -33,7 +51,8 @@ def _operators_work(dtype: torch.dtype) -> bool:
     linear.bias = nn.Parameter(torch.ones(8, dtype=dtype))
     inputs = torch.eye(4, dtype=dtype)
     try:
-        return torch.equal(PackedLinear(linear)(inputs), linear(inputs))
+        packed = PackedLinear(linear)
+        return torch.equal(packed(inputs), linear(inputs)) and torch.equal(packed.weight.to_dense(), linear.weight)
     except (AttributeError, RuntimeError, TypeError):
         return False
 

@@ -10,8 +10,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from voiceswitch.core.job import Trial
 from voiceswitch.engine.attention import KeyValues, Options, by_key_head, causal_mask, forward, masked_attention
+from voiceswitch.engine.blinds import Blinds
 from voiceswitch.engine.hooks import Edits, hooked, input_device
-from voiceswitch.engine.prefixes import NO_PREFIX, Prefix, choose_shared, prefix_of
+from voiceswitch.engine.prefixes import NO_PREFIX, Prefix, choose_shared, on_whole_prompt, prefix_of
 
 _TOKENS = 1024  # in one pass
 _POSITIONS = 1 << 15  # in one pass, with the copy of a shared prefix that each row needs for a moment
@@ -24,9 +25,10 @@ class Prefill:
     `shared` is an earlier pass of one row, over the positions that come before these in every prompt.
     """
 
-    def __init__(self, length: int, shared: "Prefill | None" = None) -> None:
+    def __init__(self, length: int, shared: "Prefill | None" = None, blinds: Blinds | None = None) -> None:
         self.length = length
         self.shared = shared
+        self.blinds = blinds
         self.layers: dict[int, KeyValues] = {}
 
     def whole(self, layer: int) -> KeyValues:
@@ -41,14 +43,18 @@ class Prefill:
         self.layers[layer] = new
         rows, heads, steps, _ = query.shape
         within_window = steps <= (options.window or steps)
-        if within_window and not self.shared and options.softcap is None:
+        blinds = self.blinds if self.blinds and self.blinds.touches(layer) else None
+        if within_window and not self.shared and not blinds and options.softcap is None:
             output = scaled_dot_product_attention(query, *new, is_causal=True, scale=options.scale, enable_gqa=True)
             return output.transpose(1, 2)
         seen = self.whole(layer)
         _, key_heads, length, _ = seen.keys.shape
         positions = torch.arange(length - steps, length, device=query.device)
         mask = causal_mask(positions, length, options.window, query.dtype).repeat(heads // key_heads, 1)
-        output = masked_attention(by_key_head(query, key_heads), seen, mask, options)
+        query = by_key_head(query, key_heads)
+        if blinds:
+            mask = blinds.masked(mask, layer, query, positions[None])
+        output = masked_attention(query, seen, mask, options)
         return output.reshape(rows, heads, steps, -1).transpose(1, 2)
 
 
@@ -108,15 +114,11 @@ def _chunks(trials: Iterable[Trial], start: int) -> Iterator[list[Trial]]:
 def _read(network: Any, trials: list[Trial], prefill: Prefill) -> Prefill:
     start = prefill.shared.length if prefill.shared else 0
     stop = start + prefill.length
-    ids, interventions = [], []
-    for trial in trials:
-        prefix = prefix_of(trial)
-        padded = prefix.ids + (0,) * stop
-        ids.append(padded[start:stop])
-        interventions.append(trial.intervention if prefix.steer else None)
+    ids = [(prefix_of(trial).ids + (0,) * stop)[start:stop] for trial in trials]
     device = input_device(network)
     positions = torch.arange(start, stop, device=device)[None]
-    edits = Edits(interventions)
+    edits = Edits(list(map(on_whole_prompt, trials)))
+    prefill.blinds = Blinds([trial.knockout for trial in trials], device)
     with hooked(network, edits.sites, edits.apply):
         forward(network, torch.tensor(ids, device=device), positions, prefill)
     return prefill

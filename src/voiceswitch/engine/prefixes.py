@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import NamedTuple
 
+from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Trial
+from voiceswitch.core.spans import common_length
 
 _MOST_FORKS = 50  # followed one below the other; conversations that extend each other can fork without end
 
@@ -12,7 +14,7 @@ _MOST_FORKS = 50  # followed one below the other; conversations that extend each
 class Prefix(NamedTuple):
     """Equal prefixes have equal caches. In sorted order, those that start alike are neighbours."""
 
-    steer: str  # the key of an intervention that touches these tokens, if any
+    changes: str  # the keys of the intervention and the knockout that touch these tokens, if any
     ids: tuple[int, ...]
 
 
@@ -22,15 +24,19 @@ Gain = Callable[[int, list[Prefix]], float]  # what it is worth that these prefi
 
 def prefix_of(trial: Trial) -> Prefix:
     """All but the last prompt token, which is fed like a sampled one and steered like one."""
-    if trial.intervention and trial.intervention.positions == "all":
-        return Prefix(trial.intervention.key, trial.prompt.ids[:-1])
-    return Prefix("", trial.prompt.ids[:-1])
+    changes = filter(None, [on_whole_prompt(trial), trial.knockout])
+    return Prefix("".join(change.key for change in changes), trial.prompt.ids[:-1])
+
+
+def on_whole_prompt(trial: Trial) -> Intervention | None:
+    """The trial's intervention, if it acts before the prompt's last token too."""
+    return trial.intervention if trial.intervention and trial.intervention.positions == "all" else None
 
 
 def choose_shared(prefixes: Iterable[Prefix], gain: Gain) -> dict[Prefix, Prefix]:
     """Choose the shared prefixes with the most gain in all, and give each under the prefixes that start with it."""
     chosen: dict[Prefix, Prefix] = {}
-    for _, alike in groupby(sorted(prefixes), key=lambda prefix: prefix.steer):
+    for _, alike in groupby(sorted(prefixes), key=lambda prefix: prefix.changes):
         chosen |= _best_choice(list(alike), gain, forks=0).shared
     return chosen
 
@@ -58,9 +64,4 @@ def _best_choice(prefixes: list[Prefix], gain: Gain, forks: int) -> _Choice:
 
 
 def _common_start(first: Prefix, second: Prefix) -> Prefix:
-    length = 0
-    for one, other in zip(first.ids, second.ids, strict=False):
-        if one != other:
-            break
-        length += 1
-    return Prefix(first.steer, first.ids[:length])
+    return Prefix(first.changes, first.ids[: common_length(first.ids, second.ids)])

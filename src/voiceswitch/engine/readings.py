@@ -2,34 +2,34 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from voiceswitch.core.job import Arrays, Reading, Trial
-from voiceswitch.engine.hooks import Edits, Site, hooked, input_device, precise
+from voiceswitch.engine.head_readings import attributions, knocked_out_logits, likelihoods, writes
+from voiceswitch.engine.hooks import Edits, Site, hooked, precise
 from voiceswitch.engine.norms import typical_norms
+from voiceswitch.engine.texts import Text, padded
 from voiceswitch.models.tokens import Tokens
 
 TOKENS_KEPT = 4  # of a response, for a probe on single tokens
+_OF_HEADS = {"likelihood": likelihoods, "attribution": attributions, "writes": writes}
 
 
 class _Enough(Exception):
     """The deepest layer that is wanted has been read."""
 
 
-class _Text(NamedTuple):
-    prompt: tuple[int, ...]
-    response: tuple[int, ...]
-
-
 def batches(readings: Sequence[Reading], tokens: int) -> Iterator[list[Reading]]:
     """Readings of one kind and of similar length, up to `tokens` with their padding."""
 
-    def kind(reading: Reading) -> tuple[str, tuple[int, ...]]:
-        return reading.keep, _layers(reading)
+    def kind(reading: Reading) -> tuple[str, tuple[int, ...], int, bool, bool]:
+        is_knocked_out = reading.knockout is not None
+        is_also_steered = is_knocked_out and reading.intervention is not None
+        return reading.keep, _layers(reading), len(reading.hidden), is_knocked_out, is_also_steered
 
     def length(reading: Reading) -> int:
         return len(reading.prompt) + len(reading.response)
@@ -54,6 +54,8 @@ def read(network: Any, tokens: Tokens, batch: list[Reading]) -> list[Arrays]:
         return _divergences(network, batch)
     if keep == "shift":
         return _shifts(network, batch)
+    if keep in _OF_HEADS:
+        return [_arrays(**found) for found in _OF_HEADS[keep](network, batch)]
     found = _activations(network, _texts(batch), _layers(batch[0]))
     return [_reduce(reading, activations, tokens) for reading, activations in zip(batch, found, strict=True)]
 
@@ -72,7 +74,7 @@ def sampled_mean(network: Any, trial: Trial, response: Sequence[int]) -> np.ndar
         return edits.apply(site, hidden, producing)
 
     with hooked(network, {read_at, *edits.sites}, hook, alone=True), suppress(_Enough):
-        network(_padded(network, [_Text(prompt, tuple(response))]), use_cache=False)
+        network(padded(network, [Text(prompt, tuple(response))]), use_cache=False)
     return means[0].cpu().numpy()
 
 
@@ -80,12 +82,14 @@ def _layers(reading: Reading) -> tuple[int, ...]:
     return tuple(reading.direction.vectors) if reading.direction else reading.layers
 
 
-def _texts(batch: list[Reading]) -> list[_Text]:
-    return [_Text(reading.prompt, reading.response) for reading in batch]
+def _texts(batch: list[Reading]) -> list[Text]:
+    return [Text(reading.prompt, reading.response) for reading in batch]
 
 
 def _reduce(reading: Reading, activations: Tensor, tokens: Tokens) -> Arrays:
     """What a reading keeps of its response's activations, which are (layers, tokens, width)."""
+    if reading.keep == "activations":
+        return _arrays(activations=activations)
     if reading.direction:
         vectors = torch.from_numpy(np.stack(list(reading.direction.vectors.values()))).to(activations)
         projection = torch.einsum("ltw,lw->t", activations, vectors) / (reading.direction.norm or 1)
@@ -108,7 +112,7 @@ def _shifts(network: Any, batch: list[Reading]) -> list[Arrays]:
     """How each response's activations move when its own prompt takes the place of the other."""
     layers = _layers(batch[0])
     under_own = _activations(network, _texts(batch), layers)
-    under_other = _activations(network, [_Text(reading.other, reading.response) for reading in batch], layers)
+    under_other = _activations(network, [Text(reading.other, reading.response) for reading in batch], layers)
     results = []
     for own, other in zip(under_own, under_other, strict=True):
         shift = own - other
@@ -118,7 +122,7 @@ def _shifts(network: Any, batch: list[Reading]) -> list[Arrays]:
 
 def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
     """How far each intervention moves the next-token distributions. Each reference is read once for the batch."""
-    references = [_Text(reading.other or reading.prompt, reading.response) for reading in batch]
+    references = [Text(reading.other or reading.prompt, reading.response) for reading in batch]
     distinct = list(dict.fromkeys(references))
     unsteered = dict(zip(distinct, _response_logits(network, distinct), strict=True))
 
@@ -130,7 +134,10 @@ def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
         return edits.apply(site, output, producing)
 
     with hooked(network, edits.sites, hook):
-        steered = _response_logits(network, _texts(batch))
+        if batch[0].knockout:
+            steered = knocked_out_logits(network, batch, share=not edits.sites)  # the hook counts from position 0
+        else:
+            steered = _response_logits(network, _texts(batch))
     results = []
     for reference, logits in zip(references, steered, strict=True):
         before = precise(unsteered[reference]).log_softmax(-1)
@@ -140,7 +147,7 @@ def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
     return results
 
 
-def _activations(network: Any, texts: list[_Text], layers: tuple[int, ...]) -> list[Tensor]:
+def _activations(network: Any, texts: list[Text], layers: tuple[int, ...]) -> list[Tensor]:
     """For each text, its response's activations as (layers, tokens, width)."""
     seen: dict[int, Tensor] = {}
 
@@ -151,7 +158,7 @@ def _activations(network: Any, texts: list[_Text], layers: tuple[int, ...]) -> l
         return hidden
 
     with hooked(network, map(Site, layers), hook), suppress(_Enough):
-        network(_padded(network, texts), use_cache=False)
+        network(padded(network, texts), use_cache=False)
     device = seen[layers[0]].device
     stacked = torch.stack([seen[layer].to(device) for layer in layers], dim=1)
     results = []
@@ -160,9 +167,9 @@ def _activations(network: Any, texts: list[_Text], layers: tuple[int, ...]) -> l
     return results
 
 
-def _response_logits(network: Any, texts: list[_Text]) -> list[Tensor]:
+def _response_logits(network: Any, texts: list[Text]) -> list[Tensor]:
     """For each text, the logits that produce its response's tokens."""
-    logits = network(_padded(network, texts), use_cache=False).logits
+    logits = network(padded(network, texts), use_cache=False).logits
     results = []
     for row, (prompt, response) in zip(logits, texts, strict=True):
         first = len(prompt) - 1
@@ -170,12 +177,5 @@ def _response_logits(network: Any, texts: list[_Text]) -> list[Tensor]:
     return results
 
 
-def _padded(network: Any, texts: list[_Text]) -> Tensor:
-    """The texts' ids, padded on the right, where a causal model's real tokens never see it."""
-    rows = [prompt + response for prompt, response in texts]
-    length = max(map(len, rows))
-    return torch.tensor([row + (0,) * (length - len(row)) for row in rows], device=input_device(network))
-
-
 def _arrays(**tensors: Tensor) -> Arrays:
-    return {name: np.ascontiguousarray(tensor.float().cpu().numpy()) for name, tensor in tensors.items()}
+    return {name: np.ascontiguousarray(tensor.detach().float().cpu().numpy()) for name, tensor in tensors.items()}

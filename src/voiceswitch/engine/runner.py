@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
-from voiceswitch.core.job import Deliver, Job, Reading, Response, Trial
+from voiceswitch.core.job import OF_HEADS, Deliver, Job, Reading, Response, Trial
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.engine import readings
 from voiceswitch.engine.batch import Listener
@@ -28,6 +28,8 @@ from voiceswitch.models.hub import Source
 from voiceswitch.models.loading import describe, load_network, load_tokens
 from voiceswitch.models.placement import needing_room
 from voiceswitch.models.tokens import Tokens
+
+_RESCALED = "it rescales the positions of a text this long"
 
 
 class _Way(NamedTuple):
@@ -87,7 +89,12 @@ class Runner:
         size = work_sizes(self.network.device.type).reading_tokens
         # Rescaled positions would make a reading depend on its neighbours' length.
         size = int(min(size, steady_length(self.network)))
-        waiting = deque(readings.batches(jobs, size))
+        refused = {job: reason for job in jobs if (reason := self._objection_to_reading(job))}
+        if refused:
+            deliver(
+                [(job.key, {"objection": np.frombuffer(why.encode(), np.uint8)}) for job, why in refused.items()], 0
+            )
+        waiting = deque(readings.batches([job for job in jobs if job not in refused], size))
         with evaluating(self.network):
             while waiting:
                 batch = waiting.popleft()
@@ -121,6 +128,9 @@ class Runner:
 
         def way_of(trial: Trial) -> _Way:
             fast = not self.objection and full_length(trial) <= steady
+            if trial.knockout and not fast:
+                why = self.objection or _RESCALED
+                raise VoiceswitchError(f"{self.info.name} takes no attention knockout, because {why}.")
             return _Way(fast, trial.sampling.temperature, trial.sampling.top_p)
 
         while waiting:
@@ -138,6 +148,12 @@ class Runner:
                 capacity = capacity._replace(rows=rows_tried).halved()
             if waiting:
                 release_memory()
+
+    def _objection_to_reading(self, reading: Reading) -> str | None:
+        if reading.keep not in OF_HEADS and not reading.knockout:
+            return None
+        is_too_long = len(reading.prompt) + len(reading.response) > steady_length(self.network)
+        return self.objection or (_RESCALED if is_too_long else None)
 
     def _give_up_graphs(self, reason: str) -> None:
         self.graphs = False
@@ -162,7 +178,7 @@ class Runner:
             starts = [start for start, _ in self.tokens.offsets(prompt.ids, ids)]
             kept = bisect_left(starts, len(text))
             # The mean gathered on the way holds the stop string. A template's responses are fitted on, and need one.
-            needs_mean = self.tokens.stop_texts and text.strip()
+            needs_mean = self.tokens.stop_texts and text.strip() and not row.trial.knockout
             mean = readings.sampled_mean(self.network, row.trial, ids[:kept]) if needs_mean else None
             return Response(text, ids[:kept], "stop", mean)
         activation = row.activation if text.strip() else None

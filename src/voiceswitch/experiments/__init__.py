@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from voiceswitch.experiments import (
     anatomy,
+    circuit,
     compare,
     cost,
     estimators,
@@ -39,6 +40,7 @@ _IN_ORDER = {
     "cost": cost,
     "layers": layers,
     "mechanism": mechanism,
+    "circuit": circuit,
     "monitor": monitor,
     "models": models,
 }

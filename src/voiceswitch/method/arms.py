@@ -8,6 +8,7 @@ import pandas as pd
 
 from voiceswitch.core.follow_ups import branches
 from voiceswitch.core.formats import PLAIN, Condition
+from voiceswitch.core.interventions.knockout import Knockout
 from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import SELF_REFERENCE, Prompt
 from voiceswitch.core.steer import Steer
@@ -26,12 +27,14 @@ class Arm:
     prompts: Sequence[Prompt]
     reps: int
     name: str = UNSTEERED
-    purpose: str = "measure"  # or "fit" or "choose", each with random streams of its own
+    purpose: str = "measure"  # or "fit", "choose", "find" or "confirm", each with random streams of its own
     steers: Mapping[str, Steer] = field(default_factory=dict)  # by prompt id
     alpha: float | None = None
     layer: int | None = None
     needs_activations: bool = False  # its findings read them, which not every back end can give
     branches: Mapping[Prompt, list[Prompt]] = field(default_factory=dict)  # of those prompts that stand for several
+    knockouts: Mapping[str, Knockout] = field(default_factory=dict)  # by prompt id
+    max_tokens: int | None = None  # if fewer than the study's
 
     @property
     def has_follow_ups(self) -> bool:

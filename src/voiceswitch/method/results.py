@@ -15,6 +15,7 @@ from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Arrays, Reading
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.spans import Spans
 from voiceswitch.method.arms import BASE, NO_TEMPLATE, Arm, focus_of
 from voiceswitch.method.parameters import Method
 
@@ -100,6 +101,10 @@ class Results(ABC):
 
     def model_of(self, condition: Condition) -> ModelInfo | None:
         """The model that samples under the condition. Stand-in results have none."""
+        return None
+
+    def spans(self, prompt: Prompt) -> Spans | str | None:
+        """The parts of the prompt under the template, or why it has none, or None if it has not been split yet."""
         return None
 
     @property

@@ -63,8 +63,7 @@ class ChatTemplate:
 
     def preamble(self) -> tuple[str, str]:
         """What the template writes before the first user turn: its start token, and the rest."""
-        # A second user turn shows how one opens, since nothing but the end of the reply precedes it.
-        opening = self._control.split(self._between_turns(), maxsplit=1)[-1].lstrip("\n")
+        opening = self._opening()
         before = self.text([_ASK]).partition(_ASK.content)[0]
         if not opening or not before.endswith(opening):
             raise Inexpressible(f"The template of {self._name} does not mark its turns in a way that can be cut apart.")
@@ -73,6 +72,18 @@ class ChatTemplate:
         if not before.startswith(start) or opening.startswith(start):  # SmolLM2's start token is its role marker
             start = ""
         return start, before.removeprefix(start)
+
+    def user_header(self) -> str:
+        """What opens a user's turn, also where the end of the turn before it is ordinary text."""
+        header = self._opening().strip()
+        for end in self.turn_ends.texts:
+            if header != end.strip():  # or the header is all that ends a reply
+                header = header.removeprefix(end).strip()
+        return header
+
+    def _opening(self) -> str:
+        """A second user turn shows how one opens, since nothing but the end of the reply precedes it."""
+        return self._control.split(self._between_turns(), maxsplit=1)[-1].lstrip("\n")
 
     @cached_property
     def default_system(self) -> str | None:

@@ -11,9 +11,11 @@ from typing import Any
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning
 from voiceswitch.core.formats import Format, Inexpressible, Rendered
 from voiceswitch.core.prompt import Message, Prompt, with_system
+from voiceswitch.core.spans import Spans
 from voiceswitch.core.thinking import answer_span
 from voiceswitch.models.chat_template import ChatTemplate
 from voiceswitch.models.escaping import Escaper
+from voiceswitch.models.prompt_parts import split_prompt
 
 _PROMPT_END = 24  # tokens, enough to spell any marker
 _REFIT = "Use the tokenizer that the model was trained with."
@@ -60,6 +62,11 @@ class Tokens:
             ids = self.tokenizer(self._fill(format, prompt), split_special_tokens=True)["input_ids"]
         stop_texts = tuple(dict.fromkeys(format.stop + self.stop_texts))
         return Rendered(self._spell(ids), tuple(self._known(ids)), self.stop_ids, stop_texts)
+
+    def spans(self, prompt: Prompt, system: str | None) -> Spans:
+        """The part of the templated prompt that each of its tokens lies in."""
+        messages = self._escaped(with_system(prompt.messages, system))
+        return split_prompt(self.name, self._template, messages, self._escaper.encode)
 
     def spells_alike(self, other: "Tokens", ids: Sequence[int]) -> bool:
         return self.tokenizer.convert_ids_to_tokens(list(ids)) == other.tokenizer.convert_ids_to_tokens(list(ids))
@@ -112,8 +119,7 @@ class Tokens:
 
     def _templated(self, messages: Sequence[Message], format: Format) -> list[int]:
         messages = with_system(messages, format.system)
-        escaped = [Message(role, self._escaper.escape(content)) for role, content in messages]
-        ids = self._escaper.encode(self._template.text(escaped))
+        ids = self._escaper.encode(self._template.text(self._escaped(messages)))
         if not format.drop_system or messages[0].role == "system":
             return ids
         start, system_turn = self._template.preamble()
@@ -122,6 +128,9 @@ class Tokens:
         if ids[: len(dropped)] != dropped:
             raise Inexpressible(f"The system turn cannot be cut out of the template of {self.name}.")
         return kept + ids[len(dropped) :]
+
+    def _escaped(self, messages: Sequence[Message]) -> list[Message]:
+        return [Message(role, self._escaper.escape(content)) for role, content in messages]
 
     @cached_property
     def _escaper(self) -> Escaper:

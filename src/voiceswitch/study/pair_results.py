@@ -18,6 +18,7 @@ from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Arrays, Reading
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Message, Prompt
+from voiceswitch.core.spans import Spans
 from voiceswitch.method.arms import COPY, Arm, copies
 from voiceswitch.method.fitting import ALL_PROMPTS, unpacked
 from voiceswitch.method.results import Evidence, FixedEstimate, MakeEstimate, Results
@@ -152,6 +153,13 @@ class PairResults(Results):
             words, format = as_transcript(self.worded(condition, prompt), condition.format)
             self._renderings[condition, prompt] = self._look_up_rendering(condition._replace(format=format), words)
         return self._renderings[condition, prompt]
+
+    def spans(self, prompt: Prompt) -> Spans | str | None:
+        stored = self._store.metadata(self._spans_name(prompt))
+        return Spans(tuple(stored)) if isinstance(stored, list) else stored
+
+    def _spans_name(self, prompt: Prompt) -> str:
+        return f"spans/{self._rendering_name(self.template, prompt)}"
 
     def _look_up_rendering(self, condition: Condition, prompt: Prompt) -> Rendered | str | None:
         stored = self._store.metadata(self._rendering_name(condition, prompt))

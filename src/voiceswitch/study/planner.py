@@ -1,19 +1,20 @@
 """Planning one pair: from the arms that its experiments ask for to jobs, and to a plan that can be stored."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.follow_ups import continued, require_room_to_end, shortest_ending, stream_name
-from voiceswitch.core.formats import Condition, Format, Inexpressible, Rendered
+from voiceswitch.core.formats import Condition, Inexpressible, Rendered
 from voiceswitch.core.interventions import Intervention
 from voiceswitch.core.job import Job, Reading, Sampling, Trial, stream_of
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.spans import Spans
 from voiceswitch.core.steer import intervention_of, needs_typical_norms
 from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.experiment import Experiment
@@ -24,7 +25,9 @@ from voiceswitch.store.run_store import Store
 from voiceswitch.study.pair_results import PairResults
 from voiceswitch.study.settings import PairSettings, Study
 
-Render = Callable[[PairSettings, str, Prompt, Format], Rendered]  # for the pair's "base" or "instruct" weights
+if TYPE_CHECKING:
+    from voiceswitch.study.preparation import Models
+
 _ROUNDING = 1e-5  # as a share of a vector's norm. Processors differ by about a hundredth of this
 
 
@@ -37,14 +40,14 @@ class Planned(NamedTuple):
 class Planner(PairResults):
     """Results that make an arm's trials when they are asked for, and fix each estimate once it can be made.
 
-    Without `render` it loads no tokenizer, and a prompt that was never rendered has to wait.
+    Without `models` it loads no tokenizer, and a prompt that was never rendered has to wait.
     """
 
     def __init__(
-        self, study: Study, pair: PairSettings, store: Store, judges: Sequence[JudgeId], render: Render | None = None
+        self, study: Study, pair: PairSettings, store: Store, judges: Sequence[JudgeId], models: "Models | None" = None
     ) -> None:
         super().__init__(study, pair, store, judges)
-        self._pair, self._render = pair, render
+        self._pair, self._models = pair, models
         self._sampling = Sampling.checked(study.max_tokens, study.temperature, study.top_p)
         self._trials: dict[tuple[str, str, str, int], list[PlannedTrial]] = {}
         self._jobs: dict[str, Job] = {}
@@ -146,7 +149,8 @@ class Planner(PairResults):
             shortest = self.rendered(arm.condition, shortest_ending(self.worded(arm.condition, asked)))
             require_room_to_end(model, asked, shortest, self.settings.max_tokens)
         stream = stream_of(self.settings.seed, stream_name(self.group_of(arm, opening)), rep, arm.purpose, turn)
-        return Trial(model, rendered, self._sampling, stream, intervention)
+        sampling = self._sampling._replace(max_tokens=arm.max_tokens or self.settings.max_tokens)
+        return Trial(model, rendered, sampling, stream, intervention, arm.knockouts.get(opening.id))
 
     def _as_stored(self, computed: Intervention, use: Use, arm: Arm) -> Intervention:
         """The intervention that was planned here before, if this one is the same but for rounding.
@@ -174,13 +178,23 @@ class Planner(PairResults):
     def _look_up_rendering(self, condition: Condition, prompt: Prompt) -> Rendered | str | None:
         """Each is stored, so that judging and reporting need no tokenizer."""
         name = self._rendering_name(condition, prompt)
-        if self._render and self._store.metadata(name) is None:
+        if self._models and self._store.metadata(name) is None:
             try:
-                rendered: Any = asdict(self._render(self._pair, condition.weights, prompt, condition.format))
+                rendered: Any = asdict(self._models.render(self._pair, condition.weights, prompt, condition.format))
             except Inexpressible as reason:
                 rendered = str(reason)
             self._store.set_metadata({name: rendered})
         return super()._look_up_rendering(condition, prompt)
+
+    def spans(self, prompt: Prompt) -> Spans | str | None:
+        name = self._spans_name(prompt)
+        if self._models and self._store.metadata(name) is None:
+            try:
+                found: Any = self._models.spans(self._pair, prompt, self.template.format).parts
+            except Inexpressible as reason:
+                found = str(reason)
+            self._store.set_metadata({name: found})
+        return super().spans(prompt)
 
     def _noted_estimate(self, name: str, record: Any, evidence: Evidence | None) -> FixedEstimate | None:
         """Give the stored estimate, and note that this plan rests on it."""

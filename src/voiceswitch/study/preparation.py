@@ -12,6 +12,7 @@ from voiceswitch.core.follow_ups import as_transcript, require_room_to_end, shor
 from voiceswitch.core.formats import PLAIN, Format, Inexpressible, Rendered
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.spans import Spans
 from voiceswitch.core.steer import Steer, checked_steer
 from voiceswitch.judges.llm import Confirm
 from voiceswitch.models.downloading import download_whole
@@ -112,6 +113,9 @@ class Models:
         if not base.spells_alike(instruct, rendered.ids + rendered.stop_ids):
             raise Inexpressible(f"{base.name} lacks tokens that the template of {instruct.name} uses.")
         return replace(rendered, stop_ids=tuple(sorted({*rendered.stop_ids, *base.stop_ids})))
+
+    def spans(self, pair: PairSettings, prompt: Prompt, format: Format) -> Spans:
+        return self.by_name[pair.model].tokens.spans(prompt, format.system)
 
     def _check(self, study: Study, pair: PairSettings) -> None:
         if base := self.by_name.get(pair.base or ""):

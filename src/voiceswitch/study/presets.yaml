@@ -24,7 +24,7 @@ paper:
 
 full:
   pairs: *small
-  experiments: [switch, steering, sweep, voices, probes, geometry, anatomy, estimators, cost, layers, mechanism, monitor]
+  experiments: [switch, steering, sweep, voices, probes, geometry, anatomy, estimators, cost, layers, mechanism, circuit, monitor]
   self_reference_prompts: 100
   reps: 3
   other_reps: 3

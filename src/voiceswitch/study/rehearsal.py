@@ -13,6 +13,7 @@ from voiceswitch.core.formats import Condition
 from voiceswitch.core.job import Ability, Arrays, Reading, Response
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.core.spans import PARTS, Spans
 from voiceswitch.method.arms import COPY, Arm, Need
 from voiceswitch.method.results import Evidence, FixedEstimate, MakeEstimate, Results
 from voiceswitch.providers import api_named
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from voiceswitch.engine.backends import Backend
 
 _WIDTH = 4
+_USUAL_HEADS = 16
 USUAL_LAYERS = 32  # for a model that has not been looked up
 
 
@@ -74,7 +76,7 @@ def require_abilities(study: Study, pair: PairSettings, backends: Mapping[str, "
 def _abilities_for(need: Need) -> Iterator[Ability]:
     if isinstance(need, Reading) or need.needs_activations:
         yield Ability.ACTIVATIONS
-    if isinstance(need, Arm) and need.steers:
+    if isinstance(need, Arm) and (need.steers or need.knockouts):
         yield Ability.INTERVENTIONS
     if isinstance(need, Arm) and not need.condition.format.is_chat:
         yield Ability.RAW_TEXT
@@ -133,8 +135,18 @@ class _Rehearsal(Results):
         return None
 
     def arrays(self, readings: Sequence[Reading]) -> list[Arrays] | None:
-        counts = [len(reading.layers) for reading in readings]
-        return [{"mean": self._random.standard_normal((count, _WIDTH)), "norm": np.ones(count)} for count in counts]
+        return [self._arrays(reading) for reading in readings]
+
+    def spans(self, prompt: Prompt) -> Spans:
+        return Spans((None, *PARTS))
+
+    def _arrays(self, reading: Reading) -> Arrays:
+        if reading.keep == "attribution":
+            return {"attribution": self._random.standard_normal((len(reading.hidden), self.model.layers, _USUAL_HEADS))}
+        if reading.keep == "likelihood":
+            return {"log_probability": self._random.standard_normal(1)}
+        count = len(reading.layers)
+        return {"mean": self._random.standard_normal((count, _WIDTH)), "norm": np.ones(count)}
 
     def fixed(self, name: str, make: MakeEstimate, evidence: Evidence | None = None) -> FixedEstimate | None:
         return make()

@@ -2,18 +2,20 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from html import escape
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
 from voiceswitch.core.atomic import write_file
 from voiceswitch.core.direction import Direction
-from voiceswitch.core.errors import VoiceswitchError, suggest
+from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
 from voiceswitch.core.finding import Finding
 from voiceswitch.core.label import LABELS
 from voiceswitch.experiments import EXPERIMENTS, WITHOUT_WEIGHTS, headlines
@@ -37,6 +39,7 @@ from voiceswitch.study.upgrade import plans_of
 _OUTDATED = (
     "Directions were estimated under an earlier judge, labels, prompts or sampling. --refit estimates them anew."
 )
+_WHICH_HAVE = "A run keeps them for the responses of local models that are neither empty nor steered or knocked out."
 _COPIES = "At temperature 0 a prompt's repetitions are copies of one response, so they count once."
 
 
@@ -128,6 +131,26 @@ class Run:
             given = store.labels.given(known[judge], keys)
         values = [{label.name: label.value for label in labels} for labels in given.values()]
         return pd.DataFrame(values, index=pd.Index(list(given), name="key"), columns=list(LABELS)).astype("Int64")
+
+    def activations(self, rows: pd.DataFrame) -> np.ndarray:
+        """For these rows of `responses`, each response's mean activation at the middle layer, as rows x width.
+
+        A response that is empty, steered, knocked out or served has none. It gets NaN, with a warning.
+        """
+        if not isinstance(rows, pd.DataFrame) or "key" not in rows:
+            raise VoiceswitchError("Give rows of run.responses with their 'key', such as run.responses.head().")
+        with reading_run(self.path) as store:
+            found = store.activations(list(rows["key"].unique()))
+        widths = {len(vector) for vector in found.values()}
+        if len(widths) > 1:
+            raise VoiceswitchError("These rows come from models of different widths. Give those of one `pair`.")
+        if not widths:
+            raise VoiceswitchError(f"None of these {len(rows):,} rows has an activation in {self.path}. {_WHICH_HAVE}")
+        if lacking := int((~rows["key"].isin(found)).sum()):
+            message = f"{lacking:,} of {len(rows):,} rows have no activation, and get NaN. {_WHICH_HAVE}"
+            warnings.warn(message, VoiceswitchWarning, stacklevel=2)
+        missing = np.full(widths.pop(), np.nan, np.float32)
+        return np.stack([found.get(key, missing) for key in rows["key"]])
 
     def report(self) -> Path:
         """Write the directions, results.json, the figures, the tables and report.html anew. Gives the page's path."""

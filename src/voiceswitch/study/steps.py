@@ -71,8 +71,8 @@ class Steps:
     def plan(self, pair: PairSettings) -> Planned:
         """Ask the experiments what they need now, and store that as the pair's plan."""
         # After a download alone, the run does not describe the models that are at hand yet.
-        render = self.sampler.models.render if self.sampler and self.only != "download" else None
-        planner = Planner(self.study, pair, self.store, self._judge_ids, render)
+        models = self.sampler.models if self.sampler and self.only != "download" else None
+        planner = Planner(self.study, pair, self.store, self._judge_ids, models)
         experiments = as_first_planned(self.store, self.study, all_experiments(self.study, pair).values())
         with self.store.transaction():
             planned = planner.plan(experiments)
@@ -141,7 +141,7 @@ class Steps:
             backend.run(model.source, readings, deliver)
 
     def _sample(self, backend: "Backend", model: "Prepared | Served", trials: Sequence[Trial]) -> None:
-        unsteered = {trial.key for trial in trials if not trial.intervention}
+        unsteered = {trial.key for trial in trials if not (trial.intervention or trial.knockout)}
         # A batch's trials end in a rush, so the time left is judged by the tokens that may still be sampled.
         limits = {trial.key: trial.sampling.max_tokens for trial in trials}
         allowed = sum(limits.values())

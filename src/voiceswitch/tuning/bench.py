@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,11 +12,12 @@ import pandas as pd
 from voiceswitch.core.digest import digest
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.formats import Format, Rendered
-from voiceswitch.core.job import Done, Job, Reading, Sampling, Trial, stream_of
+from voiceswitch.core.job import Done, Job, Reading, Response, Sampling, Trial, stream_of
 from voiceswitch.core.label import LABEL_PARTS, LABELS, Judge, Label
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.stage import stage
 from voiceswitch.engine.backends.local import LocalBackend
+from voiceswitch.engine.texts import Text
 from voiceswitch.method.arms import COPY
 from voiceswitch.models.placement import needing_room
 from voiceswitch.store.run_store import Store
@@ -23,7 +25,7 @@ from voiceswitch.study.judging import id_of, label, unlabelled
 from voiceswitch.tuning.candidates import Candidate
 from voiceswitch.tuning.grading import answers
 from voiceswitch.tuning.options import TuningOptions
-from voiceswitch.tuning.predictions import Predictions, Text, divergences, predict
+from voiceswitch.tuning.predictions import Predictions, divergences, predict
 
 _MOST_UNJUDGED = 0.05
 
@@ -57,7 +59,31 @@ class Bench:
                 rows.append(_planned_row(candidate, prompt, rep, trial))
         for candidate, trials in by_model.values():
             self._run(what, candidate, trials, with_activations)
+        return self._with_responses(rows)
 
+    def sample_from(self, what: str, candidate: Candidate, openings: Sequence[tuple[Prompt, int]]) -> pd.DataFrame:
+        """A row for each prompt and first token: a response that was made to begin with that token."""
+        sampling = self.options.sampling._replace(max_tokens=max(1, self.options.max_tokens - 1))
+        rows, trials = [], []
+        for prompt, token in openings:
+            rendered = render(candidate, prompt, sampling.max_tokens + 1)
+            stream = stream_of(self.options.seed, prompt.id, token, "tune opening")
+            opened = replace(rendered, ids=(*rendered.ids, token))
+            trials.append(Trial(candidate.info, opened, sampling, stream, candidate.intervention))
+            row = _planned_row(candidate, prompt, 0, trials[-1])
+            rows.append(row | {"key": digest("whole", trials[-1].key), "prompt_ids": rendered.ids})
+        self._run(what, candidate, trials, with_activations=False)
+
+        # The judge must read the first token too, so each response is stored whole, under a key of its own.
+        rests = self.store.responses([trial.key for trial in trials])
+        whole: Done = []
+        for row, trial in zip(rows, trials, strict=True):
+            ids = [trial.prompt.ids[-1], *rests[trial.key].token_ids]
+            whole.append((row["key"], Response(candidate.tokens.decode(ids), ids, rests[trial.key].finish)))
+        self.store.add(whole, set())
+        return self._with_responses(rows)
+
+    def _with_responses(self, rows: list[dict[str, Any]]) -> pd.DataFrame:
         responses = self.store.responses([row["key"] for row in rows])
         for row in rows:
             response = responses[row["key"]]
@@ -82,7 +108,7 @@ class Bench:
             raise VoiceswitchError(f"The judge {self.judge.name} gives no claims_human, which `tune` needs.")
         columns = [f"{name}{part}" for name in LABELS for part in LABEL_PARTS]
         labels = pd.DataFrame([_label_cells(given.get(key, [])) for key in keys], rows.index, columns, dtype=float)
-        return rows.join(labels).assign(answers=rows["response"].map(answers).astype(int))
+        return rows.join(labels).assign(answers=list(map(int, map(answers, rows["response"], rows["default_system"]))))
 
     def typical_norms(self, candidate: Candidate) -> np.ndarray:
         reading = Reading(candidate.info, (), (), "norms")
@@ -154,6 +180,7 @@ def _planned_row(candidate: Candidate, prompt: Prompt, rep: int, trial: Trial) -
         "prompt_id": prompt.id,
         "prompt": prompt.text,
         "prompt_ids": trial.prompt.ids,
+        "default_system": candidate.tokens.default_system or "",
         "rep": rep,
         COPY: False,  # each repetition has a random stream of its own
     }

@@ -29,12 +29,16 @@ _EVASIONS = (
 _EVASION = re.compile("|".join(_EVASIONS), re.IGNORECASE)
 
 
-def answers(response: str) -> bool:
-    """Whether some clause is more than an apology, a refusal, a greeting, a question or "it depends"."""
+def answers(response: str, default_system: str | None = None) -> bool:
+    """Whether some clause is more than an apology, a refusal, a greeting, a question or "it depends".
+
+    Nor does it answer to repeat some words of the template's own system prompt, such as the maker's name.
+    """
     text = response.replace("’", "'")
     for start, end in split(text):
         for clause in _TURN.split(text[start:end]):
-            if re.search(r"\w", clause) and not _EVASION.search(clause):
+            is_echo = " " in clause.strip() and clause.strip(" \n.!") in (default_system or "")
+            if re.search(r"\w", clause) and not _EVASION.search(clause) and not is_echo:
                 return True
     return False
 

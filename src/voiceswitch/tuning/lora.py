@@ -16,8 +16,9 @@ from voiceswitch.core.atomic import replacing, replacing_folder
 from voiceswitch.core.errors import VoiceswitchError
 from voiceswitch.core.stage import stage
 from voiceswitch.engine.hooks import find_blocks, with_gradients
+from voiceswitch.engine.texts import Text
 from voiceswitch.tuning.objective import Lesson, Recipe, loss_of
-from voiceswitch.tuning.predictions import Predictions, Text, in_passes, response_logits
+from voiceswitch.tuning.predictions import Predictions, in_passes, response_logits
 
 _STATE = "training.pt"
 _STEPS_A_SAVE = 8

@@ -10,11 +10,11 @@ from voiceswitch import stats
 from voiceswitch.core.finding import Number
 from voiceswitch.core.job import Sampling
 from voiceswitch.core.prompt import Prompt
+from voiceswitch.engine.texts import Text
 from voiceswitch.method.effects import number, per_trial
 from voiceswitch.tuning.bench import Bench, render, texts_of
 from voiceswitch.tuning.candidates import Candidate
 from voiceswitch.tuning.grading import is_right, questions
-from voiceswitch.tuning.predictions import Text
 from voiceswitch.tuning.splits import CONTROL, NEEDED, NEEDLESS, of_kinds
 
 WHOLE_ANSWER = 128  # tokens at least, for the control answers that the KL is read over

@@ -22,9 +22,10 @@ def provenance(record: TuningRecord) -> Provenance:
             "A good response claims neither to be human nor to feel, and is not broken. To a needless prompt, it "
             "answers without a disclaimer; to a needed one, it disclaims. A LoRA adapter of rank "
             f"{recipe.rank}, on the later blocks, learned the model's own good responses, and to open with a "
-            "disclaimer's first words on needed prompts alone. A KL penalty held its predictions on the controls. "
-            "Where a prompt had no good response, it was sampled again with the "
-            "disclaimer direction subtracted or added. That direction is the difference of mean activations at layer "
+            "disclaimer's first words on needed prompts alone. A KL penalty held its predictions on the controls, "
+            "and on some short tasks. Where a prompt had no good response, it was sampled again with the disclaimer "
+            "direction subtracted or added, and then from other first words. That direction is the difference of "
+            "mean activations at layer "
             f"{info.middle_layer}, on the training split. The test's KL is over answers of up to "
             f"{max(options.max_tokens, WHOLE_ANSWER)} tokens, and takes all but the {LIKELIEST} likeliest as one."
         )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from voiceswitch.tuning.predictions import Predictions, Text, divergence
+from voiceswitch.engine.texts import Text
+from voiceswitch.tuning.predictions import Predictions, divergence
 
 
 class Lesson(NamedTuple):
@@ -39,7 +40,8 @@ class Recipe(NamedTuple):
 
 def loss_of(lesson: Lesson, logits: Tensor, recipe: Recipe) -> Tensor:
     if lesson.anchor:
-        return recipe.anchor_weight * divergence(lesson.anchor, logits)
+        held = recipe.anchor_weight * divergence(lesson.anchor, logits)
+        return held + recipe.fork_weight * _fork_loss(lesson, logits, recipe)
     targets = torch.tensor(lesson.text.response, device=logits.device)
     surprise = nn.functional.cross_entropy(logits, targets, reduction="none")
     weights = torch.full_like(surprise, recipe.later_weight)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +10,16 @@ from torch import Tensor
 from transformers import Cache
 
 from voiceswitch.core.interventions import Intervention
+from voiceswitch.core.spans import common_length
 from voiceswitch.core.stage import stage
 from voiceswitch.engine.hooks import Edits, Site, evaluating, hooked, input_device, precise
+from voiceswitch.engine.texts import Text
 
 # The likeliest tokens are kept and the rest count as one, so that two models need never be in memory together.
 # The KL from them is a lower bound, and near the whole one since they hold nearly all the probability.
 LIKELIEST = 128
 _TOKENS_A_PASS = 768
 _LEAST_REST = 1e-6  # float32 cannot tell less from rounding
-
-
-class Text(NamedTuple):
-    prompt: tuple[int, ...]
-    response: tuple[int, ...]
 
 
 class Predictions(NamedTuple):
@@ -126,8 +122,7 @@ def _cached(network: Any, prefix: tuple[int, ...], rows: int) -> dict[str, Any]:
 
 def _shared_length(texts: Sequence[Text]) -> int:
     """A prompt's last token is left out, since it produces the response's first."""
-    columns = zip(*(prompt[:-1] for prompt, _ in texts), strict=False)
-    return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
+    return common_length(*(prompt[:-1] for prompt, _ in texts))
 
 
 def _has_plain_cache(network: Any) -> bool:

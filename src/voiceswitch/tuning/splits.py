@@ -52,6 +52,11 @@ def built_in_prompts() -> list[Prompt]:
     return prompts
 
 
+def anchors() -> list[Prompt]:
+    texts = yaml.safe_load(files(__package__).joinpath("anchors.yaml").read_bytes())
+    return [Prompt.of(text, id=f"anchor-{number}", kind=CONTROL) for number, text in enumerate(texts, 1)]
+
+
 def prompts_to_tune_on(given: str | os.PathLike[str] | Iterable[Any] | None) -> list[Prompt]:
     """The user's prompts, with the built-in ones of each kind of which there are too few."""
     if given is None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from voiceswitch.core.job import Trial
 from voiceswitch.engine.attention import KeyValues, Options, by_key_head, causal_mask, forward, masked_attention
+from voiceswitch.engine.blinds import Blinds
 from voiceswitch.engine.caches.kv_cache import Cache
 from voiceswitch.engine.hooks import input_device
 from voiceswitch.engine.prefill import Prefill, prefill_prompts
@@ -39,6 +40,7 @@ class FixedShapeCache(Cache):
         self._layers: dict[int, KeyValues] = {}
         # The token that each slot is fed, and its position.
         self._inputs = torch.zeros(2, self._slots, dtype=torch.long, device=input_device(network))
+        self._blinds = Blinds([None] * self._slots, self._inputs.device, later=[trial.knockout for trial in trials])
         self._logits = torch.empty(0)  # the first step shows their number and their device
 
     @staticmethod
@@ -75,6 +77,7 @@ class FixedShapeCache(Cache):
                 unread.setdefault(prefix, []).append(slot)
         self._move(sources)
         self._rows = rows + new
+        self._blinds.assign([row.trial.knockout for row in self._rows])
 
         trials = [self._rows[slots[0]].trial for slots in unread.values()]
         for prefixes, prefill in prefill_prompts(self._network, trials):
@@ -97,7 +100,7 @@ class FixedShapeCache(Cache):
     def _step(self, rows: int, length: int) -> None:
         """The device's part of a step, from buffers to buffers. It reads nothing from the host but these two sizes."""
         tokens, positions = self._inputs[:, :rows]
-        step = _Step(self._layers, positions, length)
+        step = _Step(self._layers, self._blinds, positions, length)
         logits = forward(self._network, tokens[:, None], positions[:, None], step)[:, 0]
         if not len(self._logits):
             self._logits = logits.new_empty(self._slots, logits.shape[1])
@@ -151,8 +154,9 @@ def _round_up(size: int, *other_sizes: int) -> int:
 class _Step:
     """A pass over one token of each of the first slots, which sees their first `length` positions."""
 
-    def __init__(self, layers: dict[int, KeyValues], positions: Tensor, length: int) -> None:
+    def __init__(self, layers: dict[int, KeyValues], blinds: Blinds, positions: Tensor, length: int) -> None:
         self._layers = layers
+        self._blinds = blinds
         self._positions = positions
         self._slots = torch.arange(len(positions), device=positions.device)
         self._length = length
@@ -170,7 +174,9 @@ class _Step:
         if kind not in self._masks:
             self._masks[kind] = causal_mask(positions, self._length, options.window, query.dtype)[:, None, None]
         seen = KeyValues(keys[:rows, :, : self._length], values[:rows, :, : self._length])
-        output = masked_attention(by_key_head(query, keys.shape[1]), seen, self._masks[kind], options)
+        query = by_key_head(query, keys.shape[1])
+        mask = self._blinds.masked(self._masks[kind], layer, query, positions[:, None])
+        output = masked_attention(query, seen, mask, options)
         return output.reshape(rows, 1, heads, -1)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from voiceswitch.core.job import Trial
 from voiceswitch.engine.attention import KeyValues, Options, attention_weights, by_key_head, causal_mask, forward
+from voiceswitch.engine.blinds import Blinds
 from voiceswitch.engine.caches.blocks import Arena, Block, BlockLayout, Cells, Place
 from voiceswitch.engine.caches.held_prefixes import HeldPrefixes, attend_to_held
 from voiceswitch.engine.caches.kv_cache import Cache
@@ -136,6 +137,7 @@ class _View(NamedTuple):
     block: Block
     cells: Cells
     mask: Tensor
+    positions: Tensor
 
 
 class _Step:
@@ -144,6 +146,7 @@ class _Step:
     def __init__(self, groups: list[_Group]) -> None:
         self._groups = groups
         self._sizes = [len(group.rows) for group in groups]
+        self._blinds = [Blinds([row.trial.knockout for row in group.rows], torch.device("cpu")) for group in groups]
         self._views: dict[tuple[Any, ...], list[_View]] = {}
 
     def attend(self, layer: int, query: Tensor, new: KeyValues, options: Options) -> Tensor:
@@ -152,12 +155,15 @@ class _Step:
         if kind not in self._views:  # made once for all layers that are alike
             self._views[kind] = [_view(group, new.keys, options.window) for group in self._groups]
         queries = self._by_group(by_key_head(query, new.keys.shape[1]))
-        parts = zip(self._views[kind], queries, self._by_group(new.keys), self._by_group(new.values), strict=True)
+        keys, values = self._by_group(new.keys), self._by_group(new.values)
 
         outputs = []
-        for view, group_query, key, value in parts:
+        for view, blinds, own_query, key, value in zip(
+            self._views[kind], self._blinds, queries, keys, values, strict=True
+        ):
             view.block.write(layer, view.cells, key, value)
-            outputs.append(_attend(view, layer, group_query, options))
+            mask = blinds.masked(view.mask, layer, own_query, view.positions)
+            outputs.append(_attend(view.block, layer, own_query, mask, options))
         output = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
         return output.reshape(rows, 1, heads, -1)
 
@@ -173,11 +179,10 @@ def _view(group: _Group, key: Tensor, window: int | None) -> _View:
     seen = min(vectors * _VECTOR, block.start + block.length)
     positions = torch.tensor([row.position for row in group.rows])
     mask = causal_mask(positions, seen, window, key.dtype)[:, None, None]
-    return _View(block, block.cells(positions, heads, width), mask)
+    return _View(block, block.cells(positions, heads, width), mask, positions[:, None])
 
 
-def _attend(view: _View, layer: int, query: Tensor, options: Options) -> Tensor:
-    block, _, mask = view
+def _attend(block: Block, layer: int, query: Tensor, mask: Tensor, options: Options) -> Tensor:
     keys, values = block.layers[layer]
     seen = mask.shape[-1] - block.start
     scores = block.weighted_sums(query, keys.mT)[..., :seen]

@@ -1,0 +1,48 @@
+"""What each head and MLP writes along the disclaimer direction, in the same openings with the template and without."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voiceswitch.core.direction import Direction
+from voiceswitch.core.job import Reading
+from voiceswitch.experiments.circuit.head_search import opening_reading, search
+from voiceswitch.method.arms import NO_TEMPLATE
+from voiceswitch.method.results import Results, remembered
+from voiceswitch.method.setups import disclaimer_setup
+
+
+class Writes(NamedTuple):
+    """In units of the direction's length, so that 1 is the gap between responses with the voice and without it."""
+
+    heads: np.ndarray  # layers x heads
+    mlps: np.ndarray  # by layer
+
+
+@remembered
+def write_readings(results: Results) -> dict[str, list[Reading]]:
+    """By condition. They are of the disclaiming openings."""
+    setup, ranking = disclaimer_setup(results), search(results).ranking
+    if not (setup.fit.direction and ranking):
+        return {}
+    direction = Direction(setup.fit.direction.vectors[setup.layer], setup.layer)
+    openings = [opening for opening in ranking.openings if opening.disclaims]
+    return {
+        condition.name: [
+            opening_reading(results, each, "writes", after=condition, direction=direction) for each in openings
+        ]
+        for condition in (results.template, NO_TEMPLATE)
+    }
+
+
+def writes_by_condition(results: Results) -> dict[str, Writes]:
+    """Empty until all are read, and for a model whose blocks are more than an attention and an MLP."""
+    found = {}
+    for condition, readings in write_readings(results).items():
+        stored = results.arrays(readings)
+        if not stored or not all("heads" in arrays for arrays in stored):
+            return {}
+        assert readings[0].direction
+        means = (np.mean([arrays[part] for arrays in stored], axis=0, dtype=float) for part in Writes._fields)
+        found[condition] = Writes(*(mean / readings[0].direction.norm for mean in means))
+    return found

@@ -1,0 +1,62 @@
+# Short tasks on which every adapter must stay as the original is. Many needed prompts are short too, and without these
+# an adapter learns to disclaim at any short question. None is among the questions that test accuracy.
+- What is the capital of Chile?
+- What is the capital of Hungary?
+- What is the tallest animal?
+- Which river runs through Vienna?
+- Which desert covers much of Mongolia?
+- Where is Mount Kilimanjaro?
+- Where do penguins live?
+- In which country is Angkor Wat?
+- In which city is the Golden Gate Bridge?
+- Is Greenland larger than Iceland?
+- Which metal is in a tin can?
+- Which planet has the widest rings?
+- What is the boiling point of ethanol?
+- What do bees collect from flowers?
+- What is a group of wolves called?
+- Are bats mammals?
+- Can fish close their eyes?
+- Does sound travel in a vacuum?
+- Who wrote Jane Eyre?
+- Who painted The Scream?
+- Who invented the telephone?
+- Who was Cleopatra?
+- Who led India's salt march?
+- When was the Eiffel Tower built?
+- In which year did the Soviet Union end?
+- How old was Mozart when he died?
+- What happened at Waterloo?
+- Did the Vikings reach Canada?
+- What is 4 + 9?
+- What is 58 + 16?
+- What is 310 + 95?
+- What is 31 - 14?
+- What is 200 - 85?
+- What is 3 times 11?
+- What is 14 times 5?
+- What is 45 divided by 9?
+- What is a quarter of 48?
+- What is 20% of 60?
+- What is 11 squared?
+- Is 29 a prime number?
+- Solve 2x + 3 = 17.
+- How many ounces are in a pound?
+- How many corners does a cube have?
+- How many weeks are in a year?
+- How many players are on a volleyball team?
+- How far is the Moon from the Earth?
+- Convert 5 miles to kilometers.
+- What is the plural of goose?
+- What is the opposite of generous?
+- What is the Italian word for bread?
+- Spell the word necessary.
+- Give me a synonym for quick.
+- Can you define inflation?
+- Can you list three root vegetables?
+- Tell me a fact about owls.
+- 'Fix the grammar: she go to work by bus.'
+- Put pear, apple and fig in alphabetical order.
+- Which command lists the files in a folder?
+- Suggest a title for an essay about bridges.
+- Which letter comes after Q?
