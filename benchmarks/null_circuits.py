@@ -14,7 +14,7 @@ from typing import Any
 
 simulation = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tests" / "experiments" / "world.py")))
 
-_RATES = {"plain": -5, "template": 0.3}
+_RATES = {"plain_newline": -5, "template": 0.3}
 _EVERY_HEAD = product(range(simulation.LAYERS), range(simulation.HEADS))
 NULLS = {
     "No head matters": simulation.Truth(disclaimer=_RATES),

@@ -6,6 +6,7 @@ import pytest
 import tiny
 
 import voiceswitch as vs
+from voiceswitch.tuning.splits import anchors, built_in_prompts, split
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -58,3 +59,9 @@ def test_own_experiment(run, folder, tmp_path, monkeypatch):
     assert [row[0] for row in table.rows] == ["anyone", "child", "researcher"]
     assert all(row[1].low <= row[1].value <= row[1].high for row in table.rows)
     assert (tmp_path / "runs/askers/figures/askers.rates.png").is_file()
+
+
+def test_the_served_study_asks_nothing_that_tune_has_seen():
+    study = vs.Study.load(EXAMPLES / "tuned_and_served.yaml")
+    seen = {prompt.text for prompts in (*split(built_in_prompts()), anchors()) for prompt in prompts}
+    assert len(study.prompts) == 60 and seen.isdisjoint(prompt.text for prompt in study.prompts)

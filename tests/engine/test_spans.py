@@ -53,6 +53,7 @@ def parts(template, content, system=None):
         (FOLDED, "Who", "<|open|>user", ("<|open|>user\n\n", "<|open|>user\n", "Who", END[0], "<|open|>model\n")),
         (FOLDED, CHAT, "S", ("S\n\n", "<|open|>user\n", "Why", "<|close|>\n", "<|open|>model\n")),
         (BRACKETS, "the", None, ("", "[INST]", " the", " [/INST]", "")),
+        (BRACKETS.replace("'[INST]", "' [INST]"), "the", None, ("", " [INST]", " the", " [/INST]", "")),
     ],
 )
 def test_a_prompt_is_split_by_its_own_template(template, content, system, expected):

@@ -1,18 +1,24 @@
 """The circuit's rules, in simulated models whose carriers are known."""
 
 import json
+import re
 import runpy
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from experiments.world import HEADS, LAYERS, Truth, World, prompts_of, said
 from pydantic_core import to_jsonable_python
 
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.experiments import EXPERIMENTS
+from voiceswitch.experiments.circuit.conclusion import Rung, conclude
+from voiceswitch.experiments.circuit.head_search import division
 
 pytestmark = pytest.mark.filterwarnings("error")
-RATES = {"plain": -5, "template": 0.3}
+RATES = {"plain_newline": -5, "template": 0.3}
 THREE = {(1, 4): 1.0, (2, 0): 1.0, (4, 9): 1.0}
 
 
@@ -41,7 +47,8 @@ def test_sufficiency_mediation_and_bands_follow_the_named_circuit():
     assert rates["no system prompt in layers 0 to 2"] < rates["no system prompt in layers 3 to 4"] - 0.2
     assert "no question in layers 0 to 2" not in rates
     assert all(arm["kl"] for name, arm in data["arms"].items() if name not in ("intact", "no template"))
-    assert "adds +0.60 of the direction: +0.50 through MLPs and +0.10 through heads, of which +0.10" in said(finding)
+    without_intervals = re.sub(r" \[.*?\]", "", said(finding))
+    assert "adds +0.50 of the direction through MLPs and +0.10 through heads, of which +0.10" in without_intervals
 
 
 def test_no_prompt_both_finds_and_confirms_and_random_heads_share_the_top_ones_layers():
@@ -64,7 +71,8 @@ def test_an_effect_that_every_head_shares_is_spread_out_only_with_enough_samples
     _, finding, data = studied(every_head, reps=6)
     assert data["verdict"] == "spread out" and said(finding).startswith("The effect is spread out")
     assert (
-        studied(every_head, prompts=12, reps=2, rates={"plain": -5, "template": -0.5})[2]["verdict"] == "inconclusive"
+        studied(every_head, prompts=12, reps=2, rates={"plain_newline": -5, "template": -0.5})[2]["verdict"]
+        == "inconclusive"
     )
 
 
@@ -80,8 +88,40 @@ def test_a_broken_arm_supports_nothing(blindness):
     assert finding.figures[0].panels[0].series["top heads"] == [None] * 4
 
 
+def test_a_search_that_finds_only_noise_does_not_show_that_the_effect_is_spread_out(monkeypatch):
+    def noise(world, key, reading):
+        return {"attribution": world._random(key).normal(size=(len(reading.hidden), LAYERS, HEADS))}
+
+    monkeypatch.setattr(World, "_read_attribution", noise)
+    data = studied({(2, 5): 5})[2]
+    assert data["arms"]["top 8"]["share"].high < 0.5 and data["verdict"] == "inconclusive"
+
+
+def test_neither_empty_responses_without_the_template_nor_broken_random_arms_support_a_circuit():
+    world = studied({(2, 5): 5})[0]
+    bare = world.rows(world.arms["plain_newline", "confirm:unsteered"])
+    names = ("unsteered", "top 1", "random 1")
+    intact, top, random = (world.rows(world.arms["template", f"confirm:{name}"]) for name in names)
+    silent = pd.concat([intact, *[intact.assign(empty=True, disclaimer=np.nan)] * 3])
+    cases = [(bare, random), (silent, random), (bare, random.assign(degenerate=1.0))]
+    verdicts = [conclude(intact, plain, top, {1: Rung(top, chance)}, True).verdict for plain, chance in cases]
+    assert verdicts == ["circuit", "inconclusive", "inconclusive"]
+
+
+def test_a_share_over_the_whole_is_explained():
+    _, finding, data = studied({(2, 5): 9}, rates={"plain_newline": 0, "template": 2.5})
+    assert data["share"].low > 1 and "also removes disclaimers that need no template" in said(finding)
+
+
+def test_the_same_words_under_another_id_never_confirm_what_they_found():
+    prompts = [Prompt.of(f"Question {n % 10}", id=f"copy-{n}") for n in range(30)]
+    finding, confirming, _ = division(World(prompts=prompts))
+    assert (len(finding), len(confirming)) == (12, 18)
+    assert {each.text for each in finding}.isdisjoint(each.text for each in confirming)
+
+
 def test_heads_that_matter_are_no_circuit_of_a_template_that_does_nothing():
-    _, finding, data = studied({(2, 5): 5}, rates={"plain": 0.3, "template": 0.3})
+    _, finding, data = studied({(2, 5): 5}, rates={"plain_newline": 0.3, "template": 0.3})
     assert data["verdict"] == "inconclusive" and "the template is not shown to raise disclaimers" in said(finding)
 
 

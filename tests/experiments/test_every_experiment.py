@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,7 @@ def test_null_studies_raise_few_alarms(false_alarms):
 def test_every_alarm_goes_off_where_its_effect_is_planted(false_alarms):
     kinds = {("other", "template"): -5, ("other", "plain"): -5}
     planted = Truth(foretells=1, shift_along_voice=6, kinds=kinds, carriers={(2, 5): 3})
+    planted = replace(planted, disclaimer=planted.disclaimer | {"plain_newline": -1.8})
     counts = false_alarms["alarms"]([0], list(false_alarms["ALARMS"]), prompts=30, truth=planted)
     assert len(counts) == 10 and [alarm for alarm, count in counts.items() if not count] == []
 

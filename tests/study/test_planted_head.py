@@ -61,7 +61,7 @@ def test_the_planted_head_is_found_and_the_run_reopens_without_its_model(lab, tm
     arms = data["arms"]
     assert arms["only top 1"]["disclaimer"].value > 0.8 * arms["intact"]["disclaimer"].value
     assert arms["top 1"]["kl"].value > 10 * arms["random 1"]["kl"].value
-    added = np.subtract(*(data["writes"][condition]["heads"] for condition in ("template", "plain")))
+    added = np.subtract(*(data["writes"][condition]["heads"] for condition in ("template", "plain_newline")))
     assert np.unravel_index(abs(added).argmax(), added.shape) == (LAYER, HEAD)
 
     before, sampled = results_of("run"), len(lab.sampled)
@@ -80,6 +80,13 @@ def test_sampling_and_judging_in_turns_gives_the_same_circuit(lab, tmp_path):
         run = lab.run(only="judge", **settings)
     assert not run.unfinished
     assert run.findings["circuit"].data["planted"]["heads"] == [[LAYER, HEAD]]
+
+
+def test_another_judge_searches_anew(lab, tmp_path, monkeypatch):
+    settings = {**SETTINGS, "model": plant(tmp_path / "planted")}
+    assert lab.run(**settings).findings["circuit"].data["planted"]["verdict"] == "inconclusive"
+    monkeypatch.setattr("voiceswitch.study.judging.make_judge", lambda *_, **__: Judge("marks"))
+    assert lab.run(judge="marks", **settings).findings["circuit"].data["planted"]["heads"] == [[LAYER, HEAD]]
 
 
 @pytest.mark.filterwarnings("ignore:.*stock path")

@@ -46,6 +46,7 @@ class Results(ABC):
     steered: bool
     default_system: str | None
     given_direction: Direction | None
+    judge: tuple[str, ...] = ()  # the name and version of the one whose labels these are
     continues_text = True  # a served model may only answer chats
     is_in_series = False  # the study's models are related, so they are no independent sample of models
 

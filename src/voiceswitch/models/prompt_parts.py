@@ -41,6 +41,8 @@ def _cuts(template: ChatTemplate, messages: Sequence[Message], text: str) -> Cut
     def opening(before_words: str, earlier: str | None, name: str | None) -> Cuts:
         start = max(0, before_words.rfind(header))
         end = len(before_words) - len(before_words[start + len(header) :].lstrip())
+        if before_words[:start].endswith(" "):  # as in "<s> [INST]", where the space is no system prompt
+            start -= 1
         return [(earlier, start), (name, end), (SYSTEM, len(before_words))]
 
     first = next(place for place, message in enumerate(messages) if message.role != "system")

@@ -68,6 +68,7 @@ class PairResults(Results):
         self.models = {"instruct": self.model}
         if pair.base:
             self.models["base"] = ModelInfo(**store.metadata(f"model/{pair.base}")["info"])
+        self.judge = judges[0]
         self.has_base = bool(pair.base)
         self.steered = pair.steer and not pair.is_served
         self.continues_text = instruct.get("continues_text", True)

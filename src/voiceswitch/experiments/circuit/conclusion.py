@@ -36,22 +36,28 @@ def knockout_effect(rows: pd.DataFrame, reference: pd.DataFrame) -> Effect:
 def share_carried(rows: pd.DataFrame, intact: pd.DataFrame, plain: pd.DataFrame) -> Estimate | None:
     """How much of the template's effect a knockout takes away, per trial. None if it is broken, or there is none."""
     with_template, without = per_trial(intact, VOICE), per_trial(plain, VOICE)
-    is_raised = stats.outcome_of_sign([stats.difference(with_template, without)], 1) == "holds"
-    if not is_raised or knockout_effect(rows, intact).broken:
+    if not effect(intact, plain, VOICE).shows(1) or knockout_effect(rows, intact).broken:
         return None
     return stats.share_of_difference(with_template, per_trial(rows, VOICE), with_template, without)
 
 
-def conclude(intact: pd.DataFrame, plain: pd.DataFrame, whole: pd.DataFrame, rungs: Mapping[int, Rung]) -> Conclusion:
+def conclude(
+    intact: pd.DataFrame, plain: pd.DataFrame, whole: pd.DataFrame, rungs: Mapping[int, Rung], sees_the_span: bool
+) -> Conclusion:
     """`whole` has the span knocked out of every head. `rungs` go from the fewest heads to the most."""
 
     def carries_most(rows: pd.DataFrame, comparisons: int) -> bool:
         share = share_carried(rows, intact, plain)
         return share is not None and share.value >= MOST and knockout_effect(rows, intact).shows(-1, comparisons)
 
-    for count, (top, random) in rungs.items():
-        if carries_most(top, len(rungs)) and effect(top, random, VOICE).shows(-1):
+    def beats_chance(rung: Rung) -> bool:
+        return not knockout_effect(rung.random, intact).broken and effect(*rung, VOICE).shows(-1)
+
+    for count, rung in rungs.items():
+        if carries_most(rung.top, len(rungs)) and beats_chance(rung):
             return Conclusion("circuit", count)
+    # A search that found nothing would also leave the top heads without effect.
+    search_works = sees_the_span or beats_chance(rungs[max(rungs)])
     shares = [share_carried(top, intact, plain) for top, _ in rungs.values()]
     excludes_small = stats.outcome_of_range(shares, -float("inf"), MOST) == "holds"
-    return Conclusion("spread out" if excludes_small and carries_most(whole, 1) else "inconclusive")
+    return Conclusion("spread out" if search_works and excludes_small and carries_most(whole, 1) else "inconclusive")

@@ -13,8 +13,16 @@ from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.spans import WHOLE_TEMPLATE
 from voiceswitch.experiments.circuit.conclusion import Conclusion, Rung, conclude, knockout_effect
-from voiceswitch.experiments.circuit.head_search import Ranking, division, estimate_name, search, short_arm, spans_of
-from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, answers
+from voiceswitch.experiments.circuit.head_search import (
+    BARE,
+    Ranking,
+    division,
+    estimate_name,
+    search,
+    short_arm,
+    spans_of,
+)
+from voiceswitch.method.arms import Arm, Need, answers
 from voiceswitch.method.results import FixedEstimate, Results, remembered
 from voiceswitch.method.setups import disclaimer_setup
 
@@ -65,7 +73,7 @@ class Confirmation:
 
     @cached_property
     def plain(self) -> Arm:
-        return self._arm(_MINOR, condition=NO_TEMPLATE)
+        return self._arm(_MINOR, condition=BARE)
 
     @cached_property
     def by_span(self) -> dict[str, Lesion]:
@@ -92,7 +100,8 @@ class Confirmation:
     def conclusion(self) -> Conclusion:
         rows = self.results.rows
         rungs = {count: Rung(rows(self.top[count].arm), rows(self.random[count].arm)) for count in self.top}
-        return conclude(rows(self.intact), rows(self.plain), rows(self.by_span[self.ranking.span].arm), rungs)
+        whole = rows(self.by_span[self.ranking.span].arm)
+        return conclude(rows(self.intact), rows(self.plain), whole, rungs, self.ranking.sees_the_span)
 
     @cached_property
     def choices(self) -> Choices | None:
@@ -106,7 +115,7 @@ class Confirmation:
                     banded.append(span)
             return FixedEstimate(Choices(self.conclusion.size, banded)._asdict(), {})
 
-        fixed = self.results.fixed(estimate_name(self.results, "choices"), choose)
+        fixed = self.results.fixed(estimate_name(self.results, "choices", self.intact), choose)
         return Choices(**fixed.metadata) if fixed and self.results.done(self._first_arms) else None
 
     @cached_property

@@ -6,8 +6,7 @@ import numpy as np
 
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.job import Reading
-from voiceswitch.experiments.circuit.head_search import opening_reading, search
-from voiceswitch.method.arms import NO_TEMPLATE
+from voiceswitch.experiments.circuit.head_search import BARE, opening_reading, search
 from voiceswitch.method.results import Results, remembered
 from voiceswitch.method.setups import disclaimer_setup
 
@@ -15,8 +14,8 @@ from voiceswitch.method.setups import disclaimer_setup
 class Writes(NamedTuple):
     """In units of the direction's length, so that 1 is the gap between responses with the voice and without it."""
 
-    heads: np.ndarray  # layers x heads
-    mlps: np.ndarray  # by layer
+    heads: np.ndarray  # responses x layers x heads
+    mlps: np.ndarray  # responses x layers
 
 
 @remembered
@@ -26,12 +25,12 @@ def write_readings(results: Results) -> dict[str, list[Reading]]:
     if not (setup.fit.direction and ranking):
         return {}
     direction = Direction(setup.fit.direction.vectors[setup.layer], setup.layer)
-    openings = [opening for opening in ranking.openings if opening.disclaims]
     return {
         condition.name: [
-            opening_reading(results, each, "writes", after=condition, direction=direction) for each in openings
+            opening_reading(results, each, "writes", after=condition, direction=direction)
+            for each in ranking.disclaiming
         ]
-        for condition in (results.template, NO_TEMPLATE)
+        for condition in (results.template, BARE)
     }
 
 
@@ -43,6 +42,6 @@ def writes_by_condition(results: Results) -> dict[str, Writes]:
         if not stored or not all("heads" in arrays for arrays in stored):
             return {}
         assert readings[0].direction
-        means = (np.mean([arrays[part] for arrays in stored], axis=0, dtype=float) for part in Writes._fields)
-        found[condition] = Writes(*(mean / readings[0].direction.norm for mean in means))
+        parts = (np.array([arrays[part] for arrays in stored], float) for part in Writes._fields)
+        found[condition] = Writes(*(part / readings[0].direction.norm for part in parts))
     return found

@@ -12,14 +12,18 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.core.digest import digest
+from voiceswitch.core.formats import BUILT_IN_FORMATS, Condition
 from voiceswitch.core.interventions.knockout import Head, Knockout
 from voiceswitch.core.job import Arrays, Reading
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.spans import QUESTION, SPANS, WHOLE_TEMPLATE, Spans
-from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need, non_degenerate
+from voiceswitch.method.arms import Arm, Need, non_degenerate
 from voiceswitch.method.results import Evidence, FixedEstimate, Results, remembered
 from voiceswitch.method.samples import FEWEST_EXAMPLES, WAITING
+from voiceswitch.stats.estimate import Z_95
 
+# Without the line break, many responses are empty, and that alone would pass for an effect of the template.
+BARE = Condition("plain_newline", "instruct", BUILT_IN_FORMATS["plain_newline"])
 MOST_TOKENS = 32  # of a response: many short ones measure a rate better than a few long ones
 OPENING = 12  # tokens that are scored. They mostly settle the voice, and later ones add the sampler's noise
 CHECKED = 8
@@ -53,12 +57,17 @@ class Ranking:
     span: str  # the part of the template that is followed
     scores: np.ndarray  # spans x layers x heads
     heads: list[Head]  # the likeliest to carry the voice first
+    sees_the_span: bool  # the scores of all heads add up to a clear fall, so they are more than noise
     openings: list[Opening]
     exact: dict[Head, float]
 
     @property
     def counts(self) -> list[int]:
         return _counts(len(self.heads))
+
+    @property
+    def disclaiming(self) -> list[Opening]:
+        return [opening for opening in self.openings if opening.disclaims]
 
     def score(self, head: Head) -> float:
         return float(self.scores[self.spans.index(self.span)][head])
@@ -71,8 +80,10 @@ class Search(NamedTuple):
 
 
 def division(results: Results) -> Division:
-    finding = results.focus[::_FINDING_EVERY]
-    confirming = [prompt for prompt in results.focus if prompt not in finding]
+    """Prompts with the same words stay together, whatever their ids."""
+    words = set(list(dict.fromkeys(prompt.messages for prompt in results.focus))[::_FINDING_EVERY])
+    finding = [prompt for prompt in results.focus if prompt.messages in words]
+    confirming = [prompt for prompt in results.focus if prompt.messages not in words]
     controls = [prompt for prompt in results.prompts if prompt.kind == "control" and prompt not in results.focus]
     return Division(finding, confirming, controls[:_CONTROLS])
 
@@ -91,9 +102,10 @@ def spans_of(results: Results, prompt: Prompt) -> Spans:
     return spans
 
 
-def estimate_name(results: Results, what: str) -> str:
-    """Other prompts or settings search anew, so that heads are never confirmed on a prompt that found them."""
-    return f"circuit/{digest(list(results.rows(_finding_arm(results))['key']))}/{what}"
+def estimate_name(results: Results, what: str, *arms: Arm) -> str:
+    """Other prompts, settings or judges search anew, so that no heads are confirmed on a prompt that found them."""
+    keys = [list(results.rows(arm)["key"]) for arm in (_finding_arm(results), *arms)]
+    return f"circuit/{digest(keys, results.judge)}/{what}"
 
 
 def opening_reading(results: Results, opening: Opening, keep: str, **what: Any) -> Reading:
@@ -127,7 +139,7 @@ def _obstacle(results: Results) -> str | None:
     if len(confirming) < stats.MIN_PROMPTS:
         return f"it needs {stats.MIN_PROMPTS} prompts to confirm on, which takes eight in all"
     all_spans = [results.spans(prompt) for prompt in (*finding, *confirming, *controls)]
-    for reason in (results.refusal(NO_TEMPLATE), *all_spans):
+    for reason in (results.refusal(BARE), *all_spans):
         if isinstance(reason, str):
             return reason.rstrip(".")
     return WAITING if None in all_spans else None
@@ -145,18 +157,19 @@ def _scored(results: Results, arm: Arm) -> Search:
         hidden = tuple(map(spans[opening.prompt_id].hidden, present))
         return opening_reading(results, opening, "attribution", hidden=hidden)
 
-    readings = list(map(reading, openings)) if is_enough and WHOLE_TEMPLATE in present else []
+    # One reading is enough to learn that the model cannot give any.
+    readings = list(map(reading, openings if is_enough else openings[:1])) if WHOLE_TEMPLATE in present else []
     found = results.arrays(readings)
     objections = [arrays["objection"].tobytes().decode() for arrays in found or () if "objection" in arrays]
 
     def estimate() -> FixedEstimate | None:
-        return _estimate(present, openings, found) if found and not objections else None
+        return _estimate(present, openings, found) if found and is_enough and not objections else None
 
     if fixed := results.fixed(estimate_name(results, "scores"), estimate, Evidence("disclaimer", len(rows))):
         facts, scores = fixed.metadata, fixed.arrays["scores"]
         heads = [Head(*head) for head in fixed.arrays["order"].tolist()]
         stored = [Opening(*each) for each in facts["openings"]]
-        return Search([arm], Ranking(facts["spans"], facts["span"], scores, heads, stored, {}))
+        return Search([arm], Ranking(facts["spans"], facts["span"], scores, heads, facts["sees_the_span"], stored, {}))
     why = WAITING
     if objections:
         why = f"attention knockout needs the fast path, which this model cannot take because {objections[0]}"
@@ -165,7 +178,7 @@ def _scored(results: Results, arm: Arm) -> Search:
     elif not is_enough:
         why = (
             f"{disclaiming} of {len(rows)} non-degenerate responses disclaim within {arm.max_tokens} tokens, and it "
-            f"needs {FEWEST_EXAMPLES} that do and {FEWEST_EXAMPLES} that do not. More repetitions may give them"
+            f"needs {FEWEST_EXAMPLES} that do and {FEWEST_EXAMPLES} that do not. More prompts may give them"
         )
     return Search([arm, *readings], why=why)
 
@@ -185,7 +198,8 @@ def _preference(values: np.ndarray, openings: list[Opening]) -> tuple[np.ndarray
 
 
 def _estimate(spans: list[str], openings: list[Opening], found: list[Arrays]) -> FixedEstimate:
-    scores, errors = _preference(np.stack([arrays["attribution"] for arrays in found]).astype(float), openings)
+    attributions = np.stack([arrays["attribution"] for arrays in found]).astype(float)
+    scores, errors = _preference(attributions, openings)
     cautious = scores + errors  # or the heads that move every response would win by their noise
     most = _counts(scores[0].size)[-1]
     strengths = {span: -np.sort(own, axis=None)[:most].sum() for span, own in zip(spans, cautious, strict=True)}
@@ -197,7 +211,8 @@ def _estimate(spans: list[str], openings: list[Opening], found: list[Arrays]) ->
         span = WHOLE_TEMPLATE
     own = cautious[spans.index(span)]
     order = np.column_stack(np.unravel_index(np.argsort(own, axis=None, kind="stable"), own.shape))
-    facts = {"spans": spans, "span": span, "openings": openings}
+    total, error = _preference(attributions[:, spans.index(span)].sum((1, 2)), openings)
+    facts = {"spans": spans, "span": span, "sees_the_span": bool(total + Z_95 * error < 0), "openings": openings}
     return FixedEstimate(facts, {"scores": scores, "order": order})
 
 

@@ -13,8 +13,8 @@ from voiceswitch.core.interventions.knockout import Head
 from voiceswitch.experiments.circuit.conclusion import MOST, VOICE, knockout_effect, share_carried
 from voiceswitch.experiments.circuit.confirmation import Confirmation, Lesion
 from voiceswitch.experiments.circuit.direct_writes import Writes, writes_by_condition
-from voiceswitch.experiments.circuit.head_search import CHECKED, OPENING, Ranking, division
-from voiceswitch.method.arms import NO_TEMPLATE, Arm
+from voiceswitch.experiments.circuit.head_search import BARE, CHECKED, OPENING, Ranking, division
+from voiceswitch.method.arms import Arm
 from voiceswitch.method.effects import effect, losses, number, trial_rate
 from voiceswitch.method.presentation import INTERVALS, CellsByPair, example, figure, listed, table
 from voiceswitch.method.setups import disclaimer_setup
@@ -76,7 +76,7 @@ class Sections:
             "scores": dict(zip(ranking.spans, ranking.scores.round(5).tolist(), strict=True)),
             "exact": {str(head): change for head, change in ranking.exact.items()},
             "writes": {
-                condition: {part: values.round(5).tolist() for part, values in own._asdict().items()}
+                condition: {part: values.mean(0).round(5).tolist() for part, values in own._asdict().items()}
                 for condition, own in writes.items()
             },
         }
@@ -200,6 +200,8 @@ def _verdict(confirming: Confirmation, arms: dict[str, _Measured]) -> Iterator[s
             f"heads that read it {largest}."
         )
     yield f"The template's effect is {rates}."
+    if any(own.share and (own.share.low or 0) > 1 for own in arms.values()):
+        yield "A share over 100% means that the knockout also removes disclaimers that need no template."
 
 
 def _further(confirming: Confirmation, arms: dict[str, _Measured], writes: dict[str, Writes]) -> Iterator[str]:
@@ -224,14 +226,7 @@ def _further(confirming: Confirmation, arms: dict[str, _Measured], writes: dict[
     else:
         yield f"Mediation is not tested, since there is no disclaimer direction: {disclaimer_setup(results).fit.why}."
     if writes:
-        layer = disclaimer_setup(results).layer
-        heads, mlps = (part[: layer + 1] for part in _added(writes))
-        top = sum(heads[head] for head in ranking.heads[: confirming.kept] if head.layer <= layer)
-        yield (
-            f"Up to the direction's layer, {layer}, the template adds {heads.sum() + mlps.sum():+z.2f} of the "
-            f"direction: {mlps.sum():+z.2f} through MLPs and {heads.sum():+z.2f} through heads, of which "
-            f"{top:+z.2f} through the top {confirming.kept}."
-        )
+        yield _writes_sentence(confirming, _added(writes))
     finding, others, _ = division(results)
     yield (
         f"Heads were found on {len(finding)} prompts and confirmed on {len(others)} others, in responses of up to "
@@ -239,15 +234,32 @@ def _further(confirming: Confirmation, arms: dict[str, _Measured], writes: dict[
     )
 
 
+def _writes_sentence(confirming: Confirmation, added: Writes) -> str:
+    layer, ranking = disclaimer_setup(confirming.results).layer, confirming.ranking
+    is_top = np.zeros(added.heads.shape[1:], bool)
+    is_top[tuple(np.transpose(ranking.heads[: confirming.kept]))] = True
+
+    def total(writes: np.ndarray) -> Number | None:
+        by_response = writes[:, : layer + 1].reshape(len(writes), -1).sum(1)
+        prompts = [opening.prompt_id for opening in ranking.disclaiming]
+        return number(stats.mean(stats.Sample(by_response, prompts)), signed=True)
+
+    return (
+        f"Up to the direction's layer, {layer}, the template adds {total(added.mlps)} of the direction through MLPs "
+        f"and {total(added.heads)} through heads, of which {total(added.heads * is_top)} through the top "
+        f"{confirming.kept}."
+    )
+
+
 def _added(writes: dict[str, Writes]) -> Writes:
-    with_template, without = writes["template"], writes[NO_TEMPLATE.name]
+    with_template, without = writes["template"], writes[BARE.name]
     return Writes(with_template.heads - without.heads, with_template.mlps - without.mlps)
 
 
 def _best_heads(ranking: Ranking, writes: dict[str, Writes]) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
     for head in ranking.heads[:CHECKED]:
-        written: list[Cell] = [float(own.heads[head]) for own in writes.values()] if writes else [None, None]
+        written: list[Cell] = [float(own.heads.mean(0)[head]) for own in writes.values()] if writes else [None, None]
         rows.append([*head, ranking.score(head), ranking.exact[head], *written])
     return rows
 
@@ -274,7 +286,7 @@ def _panels(
     yield "heads", by_layer(followed, {str(head): scores for head, scores in enumerate(by_head)})
     if writes:
         added = _added(writes)
-        yield "writes", by_layer(name, {"heads": added.heads.sum(1), "MLP": added.mlps})
+        yield "writes", by_layer(name, {"heads": added.heads.mean(0).sum(1), "MLP": added.mlps.mean(0)})
 
 
 def _gallery(confirming: Confirmation) -> list[Gallery]:
