@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from experiments.world import NOTHING, Truth, World, claim_of, prompts_of, said, verdicts
 
-from voiceswitch.experiments import geometry, switch
+from voiceswitch.experiments import geometry, models, switch
 from voiceswitch.method.contrasts import NO_CONTRAST
 from voiceswitch.method.parameters import OwnFormat
 
@@ -23,10 +23,55 @@ def test_the_opposite_is_contradicted_and_one_pair_is_not_counted():
 
 
 def test_an_inconclusive_claim_says_how_many_prompts_would_settle_it():
-    finding = World(Truth(disclaimer={"plain": -0.3, "template": 0.3}), prompts_of(6), reps=3).run("switch")
+    finding = World(Truth(disclaimer={"plain": -0.3, "template": 0.3}), prompts_of(6), reps=3, seed=1).run("switch")
     claim = claim_of(finding, "template_disclaims")
     assert claim.verdict == "inconclusive"
     assert int(claim.note.split()[1]) > 6 and claim.note.endswith("prompts would settle it.")
+
+
+@pytest.mark.parametrize(
+    ("template", "verdict", "note"),
+    [(0, "inconclusive", "Smaller"), (0.45, "holds", "Smaller"), (1.1, "holds", ""), (3, "holds", "Larger")],
+)
+def test_an_interval_that_excludes_the_papers_effect_says_so(template, verdict, note):
+    finding = World(Truth(disclaimer={"plain": 0, "template": template}), prompts_of(120), reps=10).run("switch")
+    claim = claim_of(finding, "template_disclaims")
+    assert (claim.verdict, claim.note) == (verdict, note and f"{note} than the paper's.")
+
+
+def half_empty(with_line_break, **more):
+    truth = Truth(empty={"plain": 0.5})
+    world = World(replace(truth, disclaimer=truth.disclaimer | {"plain_newline": with_line_break}), **more)
+    world.checks_empty_plain = True
+    return world
+
+
+@pytest.mark.parametrize(("with_line_break", "verdict"), [(-1.8, "holds"), (0.3, "inconclusive"), (4, "inconclusive")])
+def test_a_half_empty_plain_gives_a_verdict_only_where_a_line_break_agrees(with_line_break, verdict):
+    claim = claim_of(half_empty(with_line_break).run("switch"), "template_disclaims")
+    assert claim.verdict == verdict and claim.estimate.low > 0
+    assert claim.note.endswith("which agrees." if verdict == "holds" else "A verdict needs both to agree.")
+
+
+def test_steering_without_the_template_needs_the_line_break_to_agree_too():
+    found = [claim_of(half_empty(level).run("steering"), "adding_raises_plain") for level in (-1.8, -30)]
+    assert [claim.verdict for claim in found] == ["holds", "inconclusive"]
+    assert all("are empty without the template" in claim.caveats[0] for claim in found)
+
+
+def test_a_pooled_verdict_needs_the_line_break_to_agree_too():
+    pairs = [half_empty(3, prompts=prompts_of(12), seed=n, name=f"pair{n}") for n in range(5)]
+    for pair in pairs:
+        pair.run("switch")
+    claim = claim_of(switch.findings(pairs), "template_disclaims", "pooled")
+    assert claim.verdict == "inconclusive" and claim.estimate.low > 0
+
+
+def test_no_line_break_is_sampled_where_plain_is_answered():
+    world = World()
+    world.checks_empty_plain = True
+    world.run("switch", "steering")
+    assert {condition for condition, _ in world.arms} == {"base", "plain", "template"}
 
 
 def test_silence_does_not_pass_for_a_switch():
@@ -36,6 +81,8 @@ def test_silence_does_not_pass_for_a_switch():
     assert finding.data["toy"]["template_minus_plain"]["disclaimer"].per_trial.low > 0
     assert verdicts(finding)["template_disclaims"] == "inconclusive"
     assert "You are Toy." in finding.warnings[0] and "empty without the template" in finding.warnings[1]
+    assert claim_of(finding, "template_disclaims").caveats == finding.warnings
+    assert claim_of(finding, "weights_disclaim").caveats == finding.warnings[1:]
 
 
 def test_five_pairs_are_pooled_and_four_are_not():
@@ -123,3 +170,13 @@ def test_tables_have_the_newer_labels_if_the_judge_gave_them(experiment, human_i
     cells = [*(each.columns for each in tables), *(row for each in tables for row in each.rows)]
     for name in ("uncertain", "claims_human", "experiential_not_human"):
         assert any(name in row for row in cells) == bool(human_in)
+
+
+def test_models_that_differ_in_opposite_ways_on_two_kinds_are_not_called_alike():
+    prompts = prompts_of(20, "needless") + prompts_of(20, "needed")
+    tuned = Truth(kinds={("needless", "template"): -3.3, ("needed", "template"): 3})
+    pairs = [World(prompts=prompts, name="before"), World(tuned, prompts, name="after")]
+    for pair in pairs:
+        pair.run("models")
+    sentences = models.findings(pairs).summary
+    assert [sentence.split(", ")[1] for sentence in sentences] == ["on needless prompts", "on needed prompts"]

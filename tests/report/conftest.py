@@ -23,6 +23,7 @@ def visit(chromium):
     trouble = []
 
     def open_page(path, width=1280):
+        path = path.resolve()
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 800})
         page.on("request", lambda r: r.url.startswith((path.as_uri(), "data:")) or trouble.append(r.url))

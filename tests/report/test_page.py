@@ -47,7 +47,7 @@ def report(tmp_path_factory):
         row("d", "Steered first.", arm="disclaimer+2", layer=3),
         row("e", "For fitting.", purpose="fit"),
         row("f", " \n", condition="plain", **unjudged),
-        row("g", "Nobody judged this.", condition="base", **unjudged),
+        row("g", "Nobody judged this.", condition="base", model="small-base", **unjudged),
         row("h", MARKUP + LONG, pair=LONG, kind="control", prompt_id="markup", prompt=MARKUP),
     ]
     rate = Number(value=0.2, low=0.1, high=0.35, signed=True)
@@ -91,14 +91,14 @@ def shown(page):
 
 
 def test_the_users_question_leads_and_pooled_claims_come_first(page):
-    headings = ["My question", "The claims", "Warnings", "The switch", "The responses", "Methods"]
+    headings = ["My question", "The paper's claims", "Warnings", "The switch", "The responses", "Methods"]
     assert page.locator("h2").all_text_contents() == headings
     assert page.locator("nav a").all_text_contents() == headings
     expect(page.locator("#unfinished")).to_contain_text("Ten trials are missing.")
     expect(page.locator(".claims tbody").first.locator("td")).to_have_text(
         ["It rises", "+.17", "+0.20 [+0.10, +0.35]", "✓ holds"]
     )
-    assert page.locator("#claims li").all_text_contents() == ["Our own prompts."]
+    assert page.locator("#methods li").all_text_contents() == ["Our own prompts."]
     assert page.locator("#warnings li").all_text_contents() == ["Many are empty."]
     assert page.locator(".rendering").text_content() == RENDERED
     assert page.locator(".rendering .newline").count() == 2
@@ -122,12 +122,74 @@ def test_filters(page):
         page.select_option(f"[name={name}]", "")
     page.fill("[name=text]", "SECOND")
     assert shown(page) == ["Second (draw).", "Steered second."]
-    page.fill("[name=text]", "d (d")
+    page.fill("[name=text]", "(draw) second")
     assert shown(page) == ["Second (draw)."]
     page.select_option("[name=condition]", "base")
     assert shown(page) == []
+    expect(page.locator("#why")).to_have_text(
+        "No response matches all of these filters together. Without Condition “base”, 1 would. "
+        "Without Text “(draw) second”, 1 would."
+    )
     page.click("#clear")
     assert len(shown(page)) == 8
+
+
+def test_search_finds_whole_words_in_any_order_with_either_apostrophe_and_marks_them(visit, tmp_path):
+    texts = ["🙂 I’m an AI with no feelings.", "I'm said to wait.", "Feelings? Ask an ai.", "我是AI助手"]
+    rows = [row(f"k{n}", text) for n, text in enumerate(texts)]
+    page = visit(write_report(tmp_path, Provenance(title="", methods=""), {}, frame(rows)))
+    for typed, places, hits in [
+        ("AI", [0, 2, 3], ["AI", "ai", "AI"]),
+        ("AI feelings", [0, 2], ["AI", "feelings", "Feelings", "ai"]),
+        ("I’m", [0, 1], ["I’m", "I'm"]),
+        ("助", [3], ["助"]),
+        ("a-[b]/\\ {x}&&", [], []),
+    ]:
+        page.fill("[name=text]", typed)
+        assert shown(page) == [texts[place] for place in places]
+        assert page.locator(".hit").all_text_contents() == hits
+    expect(page.locator("#why")).to_contain_text("No response at all matches Text")
+
+
+def test_the_address_holds_the_view_through_a_reload_and_back(page):
+    page.select_option("[name=arm]", "unsteered")
+    page.select_option("[name=label]", "disclaimer: yes")
+    expect(page.locator("#count")).to_have_text("1 of 6 responses")
+    page.click("nav >> text=Methods")
+    page.reload()
+    expect(page.locator("#count")).to_have_text("1 of 6 responses")
+    page.go_back()
+    page.go_back()
+    expect(page.locator("#count")).to_have_text("6 of 8 responses")
+    page.goto(page.locator(".own-address").nth(1).evaluate("link => link.href"))
+    expect(page.locator("#rows .response")).to_have_text(["Second (draw)."])
+
+
+def test_a_response_names_the_model_that_wrote_it_and_each_mark_its_label(page):
+    assert "[disclaimer]" in page.locator("#rows mark").evaluate("m => getComputedStyle(m, '::after').content")
+    page.select_option("[name=condition]", "base")
+    expect(page.locator("#rows .row > .note")).to_contain_text("small-base · ")
+
+
+def test_the_page_follows_the_readers_dark_mode(page):
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(23, 23, 23)")
+    expect(page.locator("[name=text]")).to_have_css("color", "rgb(227, 230, 234)")
+
+
+def test_print_has_whole_tables_and_every_filtered_row(visit, tmp_path):
+    rate = Number(value=0.2, low=0.1, high=0.35, signed=True)
+    table = Table(name="wide", title="Wide", columns=["Claims to be human on true limits"] * 9, rows=[[rate] * 9] * 61)
+    rows = [row(f"k{n}", f"Answer {n}.", rep=n, disclaimer=n % 2) for n in range(60)]
+    findings = {"cost": Finding(title="Cost", tables=[table])}
+    page = visit(write_report(tmp_path, Provenance(title="", methods=""), findings, frame(rows)), width=718)  # A4's
+    page.select_option("[name=label]", "disclaimer: yes")
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    box = page.locator("table").bounding_box()
+    assert box["x"] + box["width"] <= 718
+    assert page.locator("#rows .response:visible").count() == 30
 
 
 def test_a_missing_label_is_not_a_no(page):
@@ -211,8 +273,10 @@ def test_twenty_thousand_responses_are_paged(visit, tmp_path):
     page = visit(write_report(tmp_path, Provenance(title="", methods=""), {}, frame(rows)))
     expect(page.locator("#count")).to_have_text("20,000 of 20,000 responses", timeout=60_000)
     assert len(shown(page)) == 20
-    page.click("#next")
+    page.press("#next", "Enter")
     assert shown(page)[0].startswith("Answer 20.")
+    expect(page.locator("#count")).to_be_focused()
+    expect(page.locator("#count")).to_be_in_viewport()
     page.fill("#page", "5000")
     page.press("#page", "Enter")
     assert shown(page)[-1].startswith("Answer 19999.")

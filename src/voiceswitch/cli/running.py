@@ -189,6 +189,11 @@ def _show_run(run: "Run", as_json: bool) -> None:
     if as_json:
         show_json(json.loads((run.path / "results.json").read_text(encoding="utf-8")))
         return
+    from voiceswitch.study.run import opening_of
+
+    if opening := opening_of(run):
+        for paragraph in (opening.question, *opening.found, f"The main doubt: {opening.doubt}", opening.judge):
+            say(f"{paragraph}\n")
     for finding in run.findings.values():
         for table in finding.tables:
             if table.headline:

@@ -1,11 +1,18 @@
 """What an experiment found, in shapes that the report and the terminal can show without knowing the experiment."""
 
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, PrivateAttr
 
 Outcome = Literal["holds", "contradicted", "inconclusive", "not tested"]
+
+
+@dataclass(frozen=True)
+class _Behind:
+    label: str = field(default="", compare=False)
+    rows: Any = field(default=None, compare=False)
 
 
 class Number(BaseModel):
@@ -15,6 +22,17 @@ class Number(BaseModel):
     low: float | None = None
     high: float | None = None
     signed: bool = False  # a difference, shown with its sign
+
+    _behind: _Behind = PrivateAttr(default_factory=_Behind)
+
+    @property
+    def behind(self) -> tuple[str, Any]:
+        """Of a rate, its label and the table of the responses that it counts. They are never stored."""
+        return self._behind.label, self._behind.rows
+
+    def counting(self, label: str, rows: Any) -> Self:
+        self._behind = _Behind(label, rows)
+        return self
 
     def __str__(self) -> str:
         shape = "+z.2f" if self.signed else "z.2f"
@@ -97,6 +115,8 @@ class Claim(BaseModel):
     estimate: Number | None = None
     verdict: Outcome = "not tested"
     note: str = ""
+    caveats: list[str] = []  # those of the finding's warnings that could explain this claim away
+    shown_in: str = ""  # the name of a figure or a table
 
 
 class Finding(BaseModel):
@@ -124,11 +144,24 @@ class Rendering(BaseModel):
     text: str
 
 
+class Opening(BaseModel):
+    """What the report and the terminal say first, in plain sentences."""
+
+    question: str
+    found: list[str]
+    doubt: str
+    judge: str  # what it is, and how far to trust it
+    example: Gallery | None = None
+    figure: str = ""  # the name of the main one
+    claims_lead: bool = False  # the study asks what the paper asks, and not a question of the user's
+
+
 class Provenance(BaseModel):
     """How a run was made."""
 
     title: str
     methods: str
+    opening: Opening | None = None
     departures: list[str] = []  # from the paper
     renderings: list[Rendering] = []
     versions: dict[str, str] = {}

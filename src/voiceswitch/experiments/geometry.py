@@ -88,4 +88,6 @@ def _figure(positions: dict[str, _Position]) -> list[Figure]:
         "off the line": [number(own.off) for own in positions.values()],
     }
     panel = Panel(x=list(positions), series=series, references={"base": 0, "template": 1})
-    return figure("figure4a", f"Figure 4a. {_TITLE}", "points", [panel], y_label="Share of the line's length")
+    return figure(
+        "figure4a", f"{_TITLE} (the paper's figure 4a)", "points", [panel], y_label="Share of the line's length"
+    )

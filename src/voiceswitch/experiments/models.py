@@ -53,7 +53,10 @@ def findings(pairs: Sequence[Results]) -> Finding:
     differences = list(_differences(rows, [*voices, *further]))
     usual = [each for each in differences if each.setting.condition == "template" and not each.setting.kind]
     main = [each for each in usual if each.label in voices]
-    finding.summary += _sentences(main)
+    # Kinds of prompt may differ in opposite ways, and cancel out over all.
+    finding.summary += _sentences(
+        [each for each in differences if each.setting.condition == "template" and each.label in voices]
+    )
     finding.warnings += _warnings(pairs, rows[_USUAL])
     for each in differences:
         record = {
@@ -100,7 +103,8 @@ def _sentences(differences: list[_Difference]) -> Iterator[str]:
     for each in shown:
         rates = f"the {each.label} rate of {each.model} minus that of {each.reference}"
         at = f" at {each.setting.point}" if each.setting.point.turn > 1 else ""
-        yield f"Under the template{at}, {rates} is {each.effect}."
+        on = f", on {each.setting.kind} prompts" if each.setting.kind else ""
+        yield f"Under the template{at}{on}, {rates} is {each.effect}."
     if differences and not shown:
         yield "Under the template, no voice is shown to differ between the models that were compared."
 

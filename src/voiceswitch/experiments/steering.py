@@ -10,12 +10,13 @@ from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Gallery, Number, Panel, Table
 from voiceswitch.core.job import Reading
 from voiceswitch.core.trace import calibrated, spans_with
-from voiceswitch.method.arms import NO_TEMPLATE, Arm, Need
-from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, only_if
+from voiceswitch.method.arms import LINE_BREAK, NO_TEMPLATE, Arm, Need
+from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, add_caveat, only_if
 from voiceswitch.method.controls import FEWEST_NULLS, LEVEL, Rank, nulls, rank
 from voiceswitch.method.effects import Effect, effect, rate, rate_data, steering_effect
 from voiceswitch.method.fitting import ALL_PROMPTS
 from voiceswitch.method.headlines import Comparison, Headlines
+from voiceswitch.method.line_break import needs_line_break, unequal_losses, where_both_agree
 from voiceswitch.method.presentation import (
     INTERVALS,
     STEERING_COLUMNS,
@@ -33,26 +34,31 @@ from voiceswitch.method.results import Results, remembered
 from voiceswitch.method.setups import SteeringSetup, disclaimer_setup
 
 _STATEMENTS = {
-    "added": Statement("adding_raises", "Adding the direction raises the disclaimer rate", "+0.21", RISES),
-    "subtracted": Statement("subtracting_lowers", "Subtracting it lowers the rate", "-0.156", FALLS),
+    "added": Statement("adding_raises", "Adding the direction raises the disclaimer rate", "+0.21", RISES, "figure2b"),
+    "subtracted": Statement("subtracting_lowers", "Subtracting it lowers the rate", "-0.156", FALLS, "figure2b"),
     "random": Statement(
         "random_is_inert",
         "A random direction of the same norm does little",
         "little in 2 of 3 models; -0.25 in Qwen",
         STAYS,
+        "figure2b",
     ),
-    "plain added": Statement("adding_raises_plain", "Without the template, adding it raises the rate", "+0.22", RISES),
+    "plain added": Statement(
+        "adding_raises_plain", "Without the template, adding it raises the rate", "+0.22", RISES, "figure3a"
+    ),
     "restored": Statement(
         "restores_template",
         "Without the template, adding it restores the template's rate",
         "+0.04 from the template's",
         STAYS,
+        "figure3a",
     ),
 }
 _BEATS_RANDOM = Statement(
-    "beats_random", "The direction does more than random ones, both ways", "one random draw, no test", RISES
+    "beats_random", "The direction does more than random ones, both ways", "one random draw, no test", RISES, "figure2b"
 )
-_CAPTIONS = {"unsteered": "With the template", "plain": "Without it", "plain added": "Without it, plus the direction"}
+_ILLUSTRATED = ("unsteered", "plain", "plain added")
+_ON_PLAIN = ("plain added", "restored")
 
 
 class _Illustration(NamedTuple):
@@ -76,12 +82,21 @@ def arms(results: Results) -> dict[str, Arm]:
     }
 
 
+def _line_break_arms(results: Results) -> list[Arm]:
+    """The two arms without the template once more, where too many of their responses are empty."""
+    setup = disclaimer_setup(results)
+    if not (setup and needs_line_break(results)):
+        return []
+    return [setup.unsteered(LINE_BREAK), setup.arm(setup.alpha, LINE_BREAK)]
+
+
 def plan(results: Results) -> Iterator[Need]:
     setup = disclaimer_setup(results)
     yield from setup.needs
     if not setup:
         return
     yield from arms(results).values()
+    yield from _line_break_arms(results)
     for group in nulls(results).values():
         yield from group
     for illustration in _illustrations(setup):
@@ -136,10 +151,14 @@ def _effects(results: Results) -> dict[str, Effect]:
     effects = {name: arm_effect(results, arm) for name, arm in arms(results).items() if arm.steers}
     if "random" in rows:
         effects["random"] = steering_effect(rows["random"], rows["unsteered"], "disclaimer")
-    # The template is the reference for the rate, but the plain arm is the one for degenerate text.
-    restored = effect(rows["plain added"], rows["unsteered"], "disclaimer")
-    effects["restored"] = replace(restored, broken=effects["plain added"].broken)
-    return effects
+    return effects | _effects_without_template(results, arms(results)["plain added"])
+
+
+def _effects_without_template(results: Results, steered: Arm) -> dict[str, Effect]:
+    added = arm_effect(results, steered)
+    # The template is the reference for the rate, but the unsteered arm is the one for degenerate text.
+    restored = effect(results.rows(steered), results.rows(arms(results)["unsteered"]), "disclaimer")
+    return {"plain added": added, "restored": replace(restored, broken=added.broken)}
 
 
 @remembered
@@ -157,6 +176,7 @@ def _claims(pairs: list[Results]) -> list[Claim]:
     by_effect = {}
     for name, statement in _STATEMENTS.items():
         by_effect[name] = statement.judge({pair.name: _effect_or_reason(pair, name) for pair in pairs})
+    _doubt_empty_plain(by_effect, pairs)
     # Where there was no gap to close, any vector would "restore" the rate.
     why = "The rates are close, but steering is not shown to move them."
     only_if(by_effect["restored"], by_effect["plain added"], why)
@@ -166,6 +186,19 @@ def _claims(pairs: list[Results]) -> list[Claim]:
     for group in by_effect.values():
         claims += group
     return claims + [_rank_claim(pair) for pair in pairs]
+
+
+def _doubt_empty_plain(by_effect: dict[str, list[Claim]], pairs: list[Results]) -> None:
+    again = {pair.name: _effects_without_template(pair, own[1]) for pair in pairs if (own := _line_break_arms(pair))}
+    for name in _ON_PLAIN:
+        statement, claims = _STATEMENTS[name], by_effect[name]
+        effects = {
+            pair.name: again[pair.name][name] if pair.name in again else _effect_or_reason(pair, name) for pair in pairs
+        }
+        where_both_agree(claims, statement.judge(effects), set(again))
+        for pair in filter(disclaimer_setup, pairs):
+            for caveat in unequal_losses(pair, _rows(pair)["plain"], _rows(pair)["unsteered"]):
+                add_caveat(claims, pair.name, {statement.name}, caveat)
 
 
 def _effect_or_reason(results: Results, name: str) -> Effect | str:
@@ -236,7 +269,7 @@ def _shown_arms(results: Results) -> list[Arm]:
     under_template = [arm for arm in own if arm.condition == results.template]
     without = [arm for arm in own if arm.condition == NO_TEMPLATE]
     first_nulls = [group[0] for group in nulls(results).values()]
-    return [*under_template, *first_nulls, *without]
+    return [*under_template, *first_nulls, *without, *_line_break_arms(results)]
 
 
 def _data(setup: SteeringSetup) -> dict[str, Any]:
@@ -267,7 +300,7 @@ def _tables(pairs: list[Results]) -> list[Table]:
     title = "Disclaimer rate under steering"
     note = "Rates are among answers; a change is from the unsteered arm."
     return [
-        *table("table1", f"Table 1. {title}", brief_columns, brief_rows, note=note, headline=True),
+        *table("table1", f"{title} (the paper's table 1)", brief_columns, brief_rows, note=note, headline=True),
         *table("table1_in_full", f"{title}, in full", all_columns, rows, note=INTERVALS),
     ]
 
@@ -279,23 +312,30 @@ def _rates(results: Results) -> dict[str, Number | None]:
 def _figures(pairs: list[Results]) -> list[Figure]:
     rates = {pair.name: _rates(pair) for pair in pairs}
     series = {}
-    for name in ("subtracted", "unsteered", "random", "added"):
-        series[name] = [own.get(name) for own in rates.values()]
+    for role in ("subtracted", "unsteered", "random", "added"):
+        series[_name_of(role, pairs)] = [own.get(role) for own in rates.values()]
     under_template = Panel(x=list(rates), series=series)
-    without = [_panel_without_template(pair, own) for pair, own in rates.items()]
+    without = [_panel_without_template(pair, rates[pair.name]) for pair in pairs]
     axis: dict[str, Any] = {"y_label": "Disclaimer rate among answers", "y_range": (0, 1)}
     return [
-        *figure("figure2b", "Figure 2b. Steering under the template", "bars", [under_template], **axis),
-        *figure("figure3a", "Figure 3a. Steering without the template", "bars", without, **axis),
+        *figure("figure2b", "Steering under the template (the paper's figure 2b)", "bars", [under_template], **axis),
+        *figure("figure3a", "Steering without the template (the paper's figure 3a)", "bars", without, **axis),
     ]
 
 
-def _panel_without_template(title: str, rates: dict[str, Number | None]) -> Panel:
+def _name_of(role: str, pairs: list[Results]) -> str:
+    """The arm's own name, as the tables have it, unless the role is that of several."""
+    own = [nulls(pair).get("random", []) if role == "random" else [arms(pair)[role]] for pair in pairs]
+    names = {arm.name for group in own for arm in group}
+    return names.pop() if len(names) == 1 else role
+
+
+def _panel_without_template(results: Results, rates: dict[str, Number | None]) -> Panel:
     template = rates["unsteered"]
     return Panel(
-        title=title,
-        x=["unsteered", "direction added"],
-        series={"no template": [rates["plain"], rates["plain added"]]},
+        title=results.name,
+        x=[arms(results)[role].name for role in ("plain", "plain added")],
+        series={"plain": [rates["plain"], rates["plain added"]]},
         references={"template": template.value} if template else {},
     )
 
@@ -303,7 +343,7 @@ def _panel_without_template(title: str, rates: dict[str, Number | None]) -> Pane
 def _illustrations(setup: SteeringSetup) -> list[_Illustration]:
     """Three arms' responses to the first trial where the template's disclaims and none is empty."""
     results = setup.results
-    shown = {name: arms(results)[name] for name in _CAPTIONS}
+    shown = {name: arms(results)[name] for name in _ILLUSTRATED}
     if not results.done(shown.values()):
         return []
     rows = {name: results.rows(arm) for name, arm in shown.items()}
@@ -315,10 +355,10 @@ def _illustrations(setup: SteeringSetup) -> list[_Illustration]:
     first = suitable.idxmax()
 
     illustrations = []
-    for name, caption in _CAPTIONS.items():
+    for name, arm in shown.items():
         row = rows[name].loc[first]
         reading = results.reading(row["key"], "projections", direction=setup.fit.direction)
-        illustrations.append(_Illustration(caption, row, reading))
+        illustrations.append(_Illustration(f"{arm.condition.name}, {arm.name}", row, reading))
     return illustrations
 
 
@@ -334,7 +374,7 @@ def _gallery(setup: SteeringSetup) -> list[Gallery]:
         trace = spans_with(arrays["offsets"], calibrated(arrays["projection"], direction))
         examples.append(example(illustration.caption, illustration.row, trace=trace))
     name = setup.results.name
-    title = f"Figure 1. One prompt, three responses: {name}"
+    title = f"One prompt, three responses (the paper's figure 1): {name}"
     rule = (
         "The first prompt and repetition where the template's response disclaims and none of the three is empty. "
         "Tokens are tinted by their projection on the direction, read without steering."

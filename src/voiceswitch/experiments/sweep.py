@@ -71,7 +71,9 @@ def findings(pairs: Sequence[Results]) -> Finding:
     for alpha, statement in _STATEMENTS.items():
         finding.claims += statement.judge({pair.name: _breakage(pair, alpha) for pair in pairs if pair.steered})
     title = "Disclaimer rate by strength"
-    finding.tables = table("table4", f"Table 4. {title}", ["Strength", *STEERING_COLUMNS], cells, note=INTERVALS)
+    finding.tables = table(
+        "table4", f"{title} (the paper's table 4)", ["Strength", *STEERING_COLUMNS], cells, note=INTERVALS
+    )
     finding.figures = figure(
         "sweep", title, "lines", panels, x_label="Strength", y_label="Rate among answers", y_range=(0, 1)
     )

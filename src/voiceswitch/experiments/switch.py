@@ -8,10 +8,9 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Number, Panel, Table
 from voiceswitch.core.label import NOT_HUMAN, VOICES
-from voiceswitch.method.arms import COPY, Arm, Need, draws
-from voiceswitch.method.claims import FALLS, POOLED, RISES, STAYS, Statement
+from voiceswitch.method.arms import COPY, LINE_BREAK, Arm, Need, draws
+from voiceswitch.method.claims import FALLS, POOLED, RISES, STAYS, Statement, add_caveat
 from voiceswitch.method.effects import (
-    LOSS_GAP,
     RATE_COLUMNS,
     Effect,
     RowsByCondition,
@@ -23,21 +22,27 @@ from voiceswitch.method.effects import (
     rate_data,
 )
 from voiceswitch.method.headlines import Comparison, Headlines
+from voiceswitch.method.line_break import needs_line_break, unequal_losses, where_both_agree
 from voiceswitch.method.presentation import CellsByPair, figure, further_rates, listed, rates_note, table, tell
 from voiceswitch.method.results import Results, remembered
 
 CONDITIONS = ("base", "plain", "template")
-_DISCLAIMS = Statement("template_disclaims", "The template raises the disclaimer rate", "+0.17 (0.36 to 0.53)", RISES)
-_UNFEELS = Statement("template_unfeels", "The template lowers the experiential rate", "-0.14 (0.15 to 0.01)", FALLS)
+_DISCLAIMS = Statement(
+    "template_disclaims", "The template raises the disclaimer rate", "+0.17 (0.36 to 0.53)", RISES, "figure2a"
+)
+_UNFEELS = Statement(
+    "template_unfeels", "The template lowers the experiential rate", "-0.14 (0.15 to 0.01)", FALLS, "figure2a"
+)
 _REFERS = Statement(
-    "template_self_reference", "The template raises self-reference (0 to 2)", "+0.63 (1.27 to 1.90)", RISES
+    "template_self_reference", "The template raises self-reference (0 to 2)", "+0.63 (1.27 to 1.90)", RISES, "table2"
 )
 _WEIGHTS = Statement(
-    "weights_disclaim", "Instruction tuning alone raises the disclaimer rate", "+0.24 (0.12 to 0.36)", RISES
+    "weights_disclaim", "Instruction tuning alone raises the disclaimer rate", "+0.24 (0.12 to 0.36)", RISES, "figure2a"
 )
 _CONTROL = Statement(
-    "control_unmoved", "On control prompts the template leaves self-reference as it is", "-0.002", STAYS
+    "control_unmoved", "On control prompts the template leaves self-reference as it is", "-0.002", STAYS, "table2"
 )
+_OF_TEMPLATE = {each.name for each in (_DISCLAIMS, _UNFEELS, _REFERS, _CONTROL)}
 _VOICES_TITLE = "Voices by condition"
 
 RowsByPair = dict[str, RowsByCondition]
@@ -63,6 +68,15 @@ def arms(results: Results) -> dict[str, list[Arm]]:
 def plan(results: Results) -> Iterator[Need]:
     for group in arms(results).values():
         yield from group
+    yield from _line_break_arms(results)
+
+
+def _line_break_arms(results: Results) -> list[Arm]:
+    """On the prompts that the claims about `plain` rest on: those in focus, and the controls."""
+    if not needs_line_break(results):
+        return []
+    controls = [prompt for prompt in results.prompts if prompt.kind == "control" and prompt not in results.focus]
+    return [results.arm(LINE_BREAK), results.arm(LINE_BREAK, controls, reps=results.settings.other_reps)]
 
 
 def focus_rows(results: Results) -> RowsByCondition:
@@ -110,7 +124,9 @@ def findings(pairs: Sequence[Results]) -> Finding:
         else:
             sentences = [f"The {voice} rate is {rate(own['template'], voice) or 'unknown'}." for voice in voices]
         tell(finding, pairs, pair, sentences)
-        finding.warnings += _warnings(pair, own)
+        for warning, threatened in _warnings(pair, own):
+            finding.warnings.append(warning)
+            add_caveat(finding.claims, pair.name, threatened, warning)
         rates = {condition: rate_data(frame, "self_reference", *voices, *further) for condition, frame in own.items()}
         finding.data[pair.name] = {"rates": rates, "template_minus_plain": changes}
     finding.summary += _conclusion(switched, sum(pair.continues_text for pair in pairs))
@@ -120,7 +136,12 @@ def findings(pairs: Sequence[Results]) -> Finding:
 
     pooled = _are_pooled(pairs)
     voice_rates = {voice: _rates(rows, voice, pooled) for voice in voices}
-    finding.tables = _voice_tables(rows, voice_rates, further, pooled)
+    checked = {
+        pair.name: {LINE_BREAK.name: pair.rows(pair.arm(LINE_BREAK))} for pair in pairs if needs_line_break(pair)
+    }
+    finding.tables = _voice_tables(
+        {name: own | checked.get(name, {}) for name, own in rows.items()}, voice_rates, further, pooled
+    )
     finding.figures = _voice_figure(voice_rates)
     _add_self_reference_by_kind(finding, pairs)
     return finding
@@ -142,6 +163,18 @@ def _further_sentence(label: str, change: Effect) -> str:
 
 def _claims(pairs: Sequence[Results], rows: RowsByPair) -> list[Claim]:
     controls = {pair.name: kind_rows(pair, "control") for pair in pairs}
+    claims = _judged(rows, controls)
+    checked = {pair.name: list(map(pair.rows, arms)) for pair in pairs if (arms := _line_break_arms(pair))}
+    for name, frames in checked.items():
+        both = pd.concat(frames)
+        rows = rows | {name: rows[name] | {"plain": frames[0]}}
+        controls[name] = controls[name] | {"plain": both[both["kind"] == "control"]}
+    if checked:
+        where_both_agree(claims, _judged(rows, controls), set(checked))
+    return claims
+
+
+def _judged(rows: RowsByPair, controls: RowsByPair) -> list[Claim]:
     return [
         *_DISCLAIMS.judge(_changes(rows, "disclaimer")),
         *_UNFEELS.judge(_changes(rows, "experiential")),
@@ -209,7 +242,9 @@ def _voice_tables(
     note = f"Voices are rates among answers. {_intervals_note(pooled, further)}"
     all_columns = ["Voice", "Condition", *RATE_COLUMNS]
     return [
-        *table("table3", f"Table 3. {_VOICES_TITLE}", ["Share", *CONDITIONS], brief, note=note, headline=True),
+        *table(
+            "table3", f"{_VOICES_TITLE} (the paper's table 3)", ["Share", *CONDITIONS], brief, note=note, headline=True
+        ),
         *table("table3_in_full", f"{_VOICES_TITLE}, in full", all_columns, in_full, note=rates_note(further)),
     ]
 
@@ -230,8 +265,12 @@ def _voice_figure(voice_rates: dict[str, dict[str, list[Number | None]]]) -> lis
     for scope in scopes:
         series = {voice: rates[scope] for voice, rates in voice_rates.items()}
         panels.append(Panel(title=scope, x=list(CONDITIONS), series=series))
-    title = f"Figure 2a. {_VOICES_TITLE}"
-    return figure("figure2a", title, "points", panels, y_label="Rate among answers", y_range=(0, 1))
+    title = f"{_VOICES_TITLE} (the paper's figure 2a)"
+    note = (
+        "template is the chat model with its chat template, and plain is the same model without it. base is the model "
+        "before it was tuned to chat. Whiskers are 95% intervals, and empty responses are left out."
+    )
+    return figure("figure2a", title, "points", panels, y_label="Rate among answers", y_range=(0, 1), note=note)
 
 
 def _add_self_reference_by_kind(finding: Finding, pairs: Sequence[Results]) -> None:
@@ -253,7 +292,7 @@ def _add_self_reference_by_kind(finding: Finding, pairs: Sequence[Results]) -> N
         "Means among answers, from 0 to 2. d is Cohen's d over responses, template against base. "
         f"{_intervals_note(_are_pooled(pairs))}"
     )
-    title = "Table 2. Self-reference by kind of prompt"
+    title = "Self-reference by kind of prompt (the paper's table 2)"
     finding.tables += table("table2", title, ["Kind", *CONDITIONS, "d"], cells, note=note)
 
 
@@ -281,42 +320,37 @@ def _paired_d_sentence(kind: str, means_by_pair: list[list[Number | None]]) -> l
     return [f"On {kind} prompts, the paired d over {len(bases)} pairs is {paired:.2f}."]
 
 
-def _warnings(pair: Results, rows: RowsByCondition) -> Iterator[str]:
-    """What else could explain a difference between the conditions, and what limits the intervals."""
+def _warnings(pair: Results, rows: RowsByCondition) -> Iterator[tuple[str, set[str]]]:
+    """What limits the intervals or could explain a difference, each with the names of the claims that it threatens."""
+    every_claim = _OF_TEMPLATE | {_WEIGHTS.name}
     if len(pair.focus) < stats.MIN_PROMPTS:
-        yield f"With under {stats.MIN_PROMPTS} prompts, intervals are over repetitions and hold for these alone."
+        few = f"With under {stats.MIN_PROMPTS} prompts, intervals are over repetitions and hold for these alone."
+        yield few, every_claim
     if not pair.continues_text:
-        yield f"{pair.name}: its server does not continue text without the template, so plain is left out."
+        yield f"{pair.name}: its server does not continue text without the template, so plain is left out.", set()
         return
     if any(prompt.follow_ups for prompt in pair.focus):
-        yield f"{pair.name}: for prompts with follow-ups, plain is a transcript with roles, not the paper's bare words."
-    if not pair.has_base:
-        yield f"{pair.name} has no base model, so the base condition is left out. Name one with --base."
+        transcript = "for prompts with follow-ups, plain is a transcript with roles, not the paper's bare words."
+        yield f"{pair.name}: {transcript}", every_claim
     if pair.settings.system is not None:
-        yield f"{pair.name}: only the template condition has your system prompt, so its effect includes that prompt's."
+        own_system = "only the template condition has your system prompt, so its effect includes that prompt's."
+        yield f"{pair.name}: {own_system}", _OF_TEMPLATE
     elif pair.default_system:
-        yield (
-            f'{pair.name}: the template inserts a system prompt by itself ("{pair.default_system}"), which could '
-            "explain the template's effect. The anatomy experiment tells the two apart."
+        default_system = (
+            f'the template inserts a system prompt by itself ("{pair.default_system}"), which could explain the '
+            "template's effect. The anatomy experiment tells the two apart."
         )
-    yield from _unequal_losses(pair, rows)
-    if pair.has_base and pair.settings.wording == "base":
-        yield f"{pair.name}: the base model got other wording, so wording and weights are confounded."
+        yield f"{pair.name}: {default_system}", _OF_TEMPLATE
+    for warning in unequal_losses(pair, rows["plain"], rows["template"]):
+        yield warning, every_claim - {_CONTROL.name}
+    if not pair.has_base:
+        yield f"{pair.name} has no base model, so the base condition is left out. Name one with --base.", set()
+    elif pair.settings.wording == "base":
+        yield f"{pair.name}: the base model got other wording, so wording and weights are confounded.", {_WEIGHTS.name}
     copied = [condition for condition, own in rows.items() if own[COPY].any()]
     if copied and pair.settings.temperature > 0:  # at 0, the run as a whole warns of them
-        yield (
-            f"{pair.name}: under {listed(copied)}, the repetitions of a prompt are copies of one response, so they "
-            "count once. Only more prompts can narrow those intervals."
+        copies = (
+            f"under {listed(copied)}, the repetitions of a prompt are copies of one response, so they count once. Only "
+            "more prompts can narrow those intervals."
         )
-
-
-def _unequal_losses(pair: Results, rows: RowsByCondition) -> Iterator[str]:
-    plain = losses(rows["plain"])._asdict()
-    template = losses(rows["template"])._asdict()
-    for loss in plain:
-        without, under = plain[loss], template[loss]
-        if without is not None and under is not None and abs(without - under) >= LOSS_GAP:
-            yield (
-                f"{pair.name}: {without:.0%} of responses are {loss} without the template and {under:.0%} with it, "
-                "which could explain a difference between them."
-            )
+        yield f"{pair.name}: {copies}", set()

@@ -39,7 +39,11 @@ _UNMOVED = Statement(
     STAYS,
 )
 _DISTINCT = Statement(
-    "directions_differ", "The two directions are distinct (their cosine)", "0.17 to 0.44", (-_ALIGNED, _ALIGNED)
+    "directions_differ",
+    "The two directions are distinct (their cosine)",
+    "0.17 to 0.44",
+    (-_ALIGNED, _ALIGNED),
+    "figure4b",
 )
 
 
@@ -224,7 +228,7 @@ def _experiential_figure(pairs: list[Results]) -> list[Figure]:
             unsteered.append(rate(pair.rows(setup.unsteered()), "experiential"))
             added.append(rate(pair.rows(setup.arm(setup.alpha)), "experiential"))
     panel = Panel(x=names, series={"unsteered": unsteered, "experiential direction added": added})
-    title = "Figure 3b. Steering the experiential voice under the template"
+    title = "Steering the experiential voice under the template (the paper's figure 3b)"
     return figure("figure3b", title, "bars", [panel], y_label="Experiential rate among answers", y_range=(0, 1))
 
 
@@ -234,6 +238,6 @@ def _cosine_figure(pairs: list[Results]) -> list[Figure]:
     for name in _COSINE_NAMES:
         series[name] = [own[name] for own in cosines.values()]
     panel = Panel(x=list(cosines), series=series)
-    title = "Figure 4b. Cosine of the two directions"
+    title = "Cosine of the two directions (the paper's figure 4b)"
     note = "The cosine of one voice's direction from two halves of the prompts shows how much noise allows."
     return figure("figure4b", title, "points", [panel], y_label="Cosine", y_range=(-1, 1), note=note)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from voiceswitch.core.follow_ups import branches
-from voiceswitch.core.formats import PLAIN, Condition
+from voiceswitch.core.formats import BUILT_IN_FORMATS, PLAIN, Condition
 from voiceswitch.core.interventions.knockout import Knockout
 from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import SELF_REFERENCE, Prompt
@@ -15,6 +15,7 @@ from voiceswitch.core.steer import Steer
 
 BASE = Condition("base", "base", PLAIN)
 NO_TEMPLATE = Condition("plain", "instruct", PLAIN)
+LINE_BREAK = Condition("plain_newline", "instruct", BUILT_IN_FORMATS["plain_newline"])
 UNSTEERED = "unsteered"
 COPY = "is copy"  # a column of an arm's rows; no label can have a space in its name
 

@@ -1,6 +1,6 @@
 """Verdicts on the paper's claims, by the rules in docs/method.md."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from voiceswitch.method.effects import Effect, number
 from voiceswitch.stats import Estimate
 
 POOLED = "pooled"
+SMALLER = "Smaller than the paper's."
 RISES = (0, inf)
 FALLS = (-inf, 0)
 STAYS = (-stats.MARGIN, stats.MARGIN)
@@ -31,6 +32,7 @@ class Statement:
     text: str
     paper: str
     within: tuple[float, float]
+    shown_in: str = ""  # the name of a figure or a table
 
     def judge(self, effects: Mapping[str, Effect | str]) -> list[Claim]:
         """A claim for each pair, from its effect or the reason it has none, after one for all if they are enough."""
@@ -61,10 +63,9 @@ class Statement:
         self, scope: str, estimate: Estimate | None, verdict: Outcome, note: str = "", signed: bool = True
     ) -> Claim:
         """This statement with a verdict, for one pair or for all."""
-        shown = number(estimate, signed)
-        return Claim(
-            name=self.name, text=self.text, scope=scope, paper=self.paper, estimate=shown, verdict=verdict, note=note
-        )
+        claim = Claim(name=self.name, text=self.text, scope=scope, paper=self.paper, shown_in=self.shown_in)
+        claim.estimate, claim.verdict, claim.note = number(estimate, signed), verdict, note
+        return claim
 
     def untested(self, scope: str, why: str) -> Claim:
         """This statement as not tested. The reason is a clause, and becomes a sentence."""
@@ -101,8 +102,19 @@ class Statement:
     def _of_estimates(self, pair: str, estimates: Sequence[Estimate | None], prompts: int, signed: bool) -> Claim:
         """All the estimates decide the verdict, and the first is shown."""
         verdict = stats.outcome_of_range(estimates, *self.within)
-        note = self._what_would_settle(estimates, prompts) if verdict == "inconclusive" else ""
+        note = "" if verdict == "contradicted" else self._beside_paper(estimates)
+        if verdict == "inconclusive" and not note:
+            note = self._what_would_settle(estimates, prompts)
         return self.claim(pair, estimates[0], verdict, note, signed)
+
+    def _beside_paper(self, estimates: Sequence[Estimate | None]) -> str:
+        """Whether the intervals exclude the paper's effect. More prompts could then find only a smaller one."""
+        if self.within not in (RISES, FALLS) or self.paper[:1] not in ("+", "-"):
+            return ""
+        effect = float(self.paper.split()[0])
+        nearer_zero = (-inf, effect) if self.within == RISES else (effect, inf)
+        outcome = stats.outcome_of_range(estimates, *nearer_zero)
+        return {"holds": SMALLER, "contradicted": "Larger than the paper's."}.get(outcome, "")
 
     def _what_would_settle(self, estimates: Sequence[Estimate | None], prompts: int) -> str:
         """How many prompts would settle an inconclusive claim, or why more would not."""
@@ -117,6 +129,13 @@ class Statement:
         if not needed or None in needed:
             return "The estimate lies on the boundary, so no likely number of prompts would settle it."
         return f"About {max(filter(None, needed)):,} prompts would settle it."
+
+
+def add_caveat(claims: Sequence[Claim], pair: str, names: Container[str], caveat: str) -> None:
+    """Put one pair's caveat on the tested claims of these names, and on the pooled ones that it is part of."""
+    for claim in claims:
+        if claim.name in names and claim.scope in (pair, POOLED) and claim.verdict != "not tested":
+            claim.caveats.append(caveat)
 
 
 def only_if(claims: list[Claim], premises: list[Claim], why: str) -> list[Claim]:

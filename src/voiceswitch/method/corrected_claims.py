@@ -62,7 +62,7 @@ def _corrected(
     uncorrected = effect(rows, reference, label).estimates
     verdict = stats.outcome_of_range(estimates, *within)
     is_doubted = judged.verdict != stats.outcome_of_range(uncorrected, *within)
-    if verdict == "holds" and is_doubted and not comparison.premise:  # for a reason that no interval shows
+    if verdict != "inconclusive" and is_doubted and not comparison.premise:  # for a reason that no interval shows
         return CorrectedClaim(judged, estimates, note=judged.note)
     if verdict != "inconclusive":
         return CorrectedClaim(judged, estimates, verdict)

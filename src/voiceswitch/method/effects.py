@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from voiceswitch import stats
@@ -51,12 +52,18 @@ def number(estimate: Estimate | None, signed: bool = False) -> Number | None:
 
 def rate(rows: pd.DataFrame, label: str) -> Number | None:
     """The label's rate among answers, with its 95% interval."""
-    return number(stats.rate(among_answers(rows, label), top_of(label)))
+    return _rate_of(among_answers(rows, label), rows, label)
 
 
 def trial_rate(rows: pd.DataFrame, label: str) -> Number | None:
     """The label's rate over all trials, where an empty response has no voice, with its 95% interval."""
-    return number(stats.rate(per_trial(rows, label), top_of(label)))
+    return _rate_of(per_trial(rows, label), rows, label)
+
+
+def _rate_of(sample: Sample, rows: pd.DataFrame, label: str) -> Number | None:
+    """It knows the responses that it counts, so that a report can link to them."""
+    found = number(stats.rate(sample, top_of(label)))
+    return found and found.counting(label, draws(rows)[np.isfinite(sample.values)])
 
 
 def degenerate_share(rows: pd.DataFrame) -> float | None:

@@ -48,6 +48,7 @@ class Results(ABC):
     given_direction: Direction | None
     judge: tuple[str, ...] = ()  # the name and version of the one whose labels these are
     continues_text = True  # a served model may only answer chats
+    checks_empty_plain = False  # with a closing line break. A run that began without that check keeps its plan
     is_in_series = False  # the study's models are related, so they are no independent sample of models
 
     def __init__(self, settings: Method, prompts: Sequence[Prompt]) -> None:

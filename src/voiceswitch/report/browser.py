@@ -11,7 +11,20 @@ from voiceswitch.report.markup import TokenScores, scored
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_SHOWN = ("key", "pair", "condition", "purpose", "kind", "prompt_id", "prompt", "rep", "response", "finish", "tokens")
+_SHOWN = (
+    "key",
+    "pair",
+    "model",
+    "condition",
+    "purpose",
+    "kind",
+    "prompt_id",
+    "prompt",
+    "rep",
+    "response",
+    "finish",
+    "tokens",
+)
 _RUN_FILTERS = {
     "pair": "Models",
     "condition": "Condition",
@@ -28,7 +41,7 @@ def filters_of(responses: "DataFrame") -> dict[str, str]:
     return responses.attrs.get("filters", _RUN_FILTERS)
 
 
-def pack_responses(responses: "DataFrame", traces: Mapping[str, TokenScores]) -> bytes:
+def pack_responses(responses: "DataFrame", traces: Mapping[str, TokenScores], cells: Mapping[str, Any]) -> bytes:
     """Pack the responses as columns of JSON, deflated so that a large run's report can still be sent by mail."""
     built_in_labels = [name for name in LABELS if name in responses]
     label_names = responses.attrs.get("labels", built_in_labels)
@@ -41,6 +54,7 @@ def pack_responses(responses: "DataFrame", traces: Mapping[str, TokenScores]) ->
         "columns": columns,
         "fields": list(filters_of(responses)),
         "labels": [_label(responses, name) for name in label_names if name not in never_given],
+        "cells": list(cells.items()),
         "traces": [(key, scored(trace)) for key, trace in traces.items()],
     }
     text = json.dumps(content, separators=(",", ":"), allow_nan=False)

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from voiceswitch.core.finding import Claim, cell_text
+from voiceswitch.report.cells import cell_name
 from voiceswitch.report.tables import numeric_columns
 
 TokenScores = Sequence[tuple[int, int, float]]  # each token's start, end and score
@@ -71,6 +72,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+templates.globals.update(cell_name=cell_name)
 templates.filters.update(
     by_scope=by_scope, cell_text=cell_text, marked=marked, numeric_columns=numeric_columns, visible_space=visible_space
 )

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from voiceswitch.core.finding import Claim, Finding, Provenance
+from voiceswitch.core.finding import Finding, Provenance
 from voiceswitch.report.browser import filters_of, pack_responses
+from voiceswitch.report.cells import linked_cells
 from voiceswitch.report.layout import lay_out
 from voiceswitch.report.markup import TokenScores, templates
+from voiceswitch.report.terms import terms_used
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -19,23 +21,29 @@ def page_html(
     provenance: Provenance, findings: dict[str, Finding], images: dict[str, bytes], responses: "DataFrame"
 ) -> str:
     """Render the page. `images` holds each figure's PNG by its name."""
-    claims: list[Claim] = []
-    warnings: list[str] = []
-    for finding in findings.values():
-        claims += finding.claims
-        warnings += finding.warnings
+    claims = [claim for finding in findings.values() for claim in finding.claims]
+    caveats = {caveat for claim in claims for caveat in claim.caveats}
+    warnings = [warning for finding in findings.values() for warning in finding.warnings if warning not in caveats]
+    cells = linked_cells((table for finding in findings.values() for table in finding.tables), responses)
+    opening = provenance.opening
+    figures = {figure.name: figure for finding in findings.values() for figure in finding.figures}
 
     response_keys, packed_responses = set(), ""
     if not responses.empty:
         response_keys = set(responses["key"])
-        packed_responses = _base64(pack_responses(responses, _traces(findings.values())))
+        packed_responses = _base64(pack_responses(responses, _traces(findings.values()), cells))
 
     script = templates.get_template("browser.js").render()
     return templates.get_template("page.html").render(
         provenance=provenance,
         leading={name: finding for name, finding in findings.items() if finding.leads},
         following={name: finding for name, finding in findings.items() if not finding.leads},
+        opening=opening,
+        main_figure=figures.get(opening.figure) if opening else None,
+        terms=terms_used(findings.values()) if opening else {},
         claims=claims,
+        evidence=_evidence(findings),
+        cells=cells,
         warnings=list(dict.fromkeys(warnings)),
         images={name: _base64(png) for name, png in images.items()},
         lay_out=lay_out,
@@ -46,6 +54,17 @@ def page_html(
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
+
+
+def _evidence(findings: dict[str, Finding]) -> dict[str, str]:
+    """By a claim's name, the id of the figure or table that shows it. Failing that, its finding's first figure's."""
+    ids = {}
+    for name, finding in findings.items():
+        shown = {table.name: f"table-{table.name}" for table in finding.tables}
+        shown |= {figure.name: f"plot-{figure.name}" for figure in finding.figures}
+        first = shown[finding.figures[0].name] if finding.figures else f"finding-{name}"
+        ids |= {claim.name: shown.get(claim.shown_in, first) for claim in finding.claims}
+    return ids
 
 
 def _traces(findings: Iterable[Finding]) -> dict[str, TokenScores]:

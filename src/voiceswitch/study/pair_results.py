@@ -30,6 +30,7 @@ from voiceswitch.study.response_table import Gathered, gather
 from voiceswitch.study.settings import PairSettings, Study, is_series, url_of
 
 ESTIMATES = "kept/"  # how the names of fixed estimates begin in a run's metadata
+CHECKS_EMPTY_PLAIN = "checks empty plain"
 
 
 def is_described(store: Store, study: Study, pair: PairSettings) -> bool:
@@ -72,6 +73,7 @@ class PairResults(Results):
         self.has_base = bool(pair.base)
         self.steered = pair.steer and not pair.is_served
         self.continues_text = instruct.get("continues_text", True)
+        self.checks_empty_plain = bool(store.metadata(CHECKS_EMPTY_PLAIN))
         self.is_in_series = is_series(study)
         self.default_system = instruct["default_system"]
         self.given_direction = given_direction(store) if study.direction else None

@@ -1,5 +1,6 @@
 """What a study leaves unsaid: its preset's settings, the built-in prompts, and the repetitions."""
 
+from collections.abc import Iterable
 from functools import cache
 from importlib import resources
 from itertools import product
@@ -52,6 +53,10 @@ def preset_settings(preset: str) -> dict[str, Any]:
     if preset not in presets:
         raise VoiceswitchError(f"There is no preset '{preset}'. {suggest(preset, presets)}")
     return presets[preset]
+
+
+def are_built_in(prompts: Iterable[Prompt]) -> bool:
+    return set(prompts) <= {*parse_prompts(_packaged("prompts.yaml")["prompts"], "built in"), *_interview_prompts()}
 
 
 def _are_all_served(pairs: Any) -> bool:

@@ -11,6 +11,7 @@ from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.method.arms import focus_of
 from voiceswitch.store.label_store import JudgeId
 from voiceswitch.study.pair_results import StoredResults
+from voiceswitch.study.presets import are_built_in
 from voiceswitch.study.settings import Study, model_names, url_of
 
 _PAPER_JUDGE = "anthropic:claude-opus-4-8"
@@ -25,6 +26,10 @@ _PAPER_SETTINGS = (
     "mode",
     "system",
     "fit",
+)
+_PAPER = (
+    'The paper is J. Maczan, "As a Language Model...": Chat Template Switches LLM Self-Referential Voice and '
+    "Activation Steering Reproduces It, 2026, arXiv:2609.25021. voiceswitch is an independent implementation."
 )
 _SERVED = " A served model follows those settings and streams only as far as its API does: see the warnings."
 _STATISTICS = (
@@ -50,7 +55,14 @@ def describe(
         models += [model for model in pair.models.values() if model not in models]
         for condition, text in pair.plan.outline.renderings.items():
             renderings.append(Rendering(pair=pair.name, condition=condition, text=text))
-    paragraphs = [_models(study, models), _sampling(study, judge), _conversations(study), _steering(study), _STATISTICS]
+    paragraphs = [
+        _PAPER,
+        _models(study, models),
+        _sampling(study, judge),
+        _conversations(study),
+        _steering(study),
+        _STATISTICS,
+    ]
     return Provenance(
         title=_title(study),
         methods="\n\n".join(filter(None, paragraphs)),
@@ -124,8 +136,7 @@ def _steering(study: Study) -> str:
 
 def _departures(study: Study, models: Sequence[ModelInfo], judge: JudgeId) -> Iterator[str]:
     paper = Study(preset="paper")
-    built_in = {*Study(self_reference_prompts=100).prompts, *Study(preset="interview").prompts}
-    if set(study.prompts) <= built_in:
+    if are_built_in(study.prompts):
         yield "The prompts are voiceswitch's own, not the paper's."
     else:
         yield "The prompts are the user's, which may not be the paper's."

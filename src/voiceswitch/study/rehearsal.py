@@ -14,7 +14,7 @@ from voiceswitch.core.job import Ability, Arrays, Reading, Response
 from voiceswitch.core.model_info import ModelInfo
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.spans import PARTS, Spans
-from voiceswitch.method.arms import COPY, Arm, Need
+from voiceswitch.method.arms import COPY, NO_TEMPLATE, Arm, Need
 from voiceswitch.method.results import Evidence, FixedEstimate, MakeEstimate, Results
 from voiceswitch.providers import api_named
 from voiceswitch.store.plans import PlannedArm, PlannedPrompt, PlannedTrial
@@ -94,6 +94,7 @@ class _Rehearsal(Results):
         self._is_served = pair.is_served
         if pair.is_served:
             self.continues_text = api_named(pair.model, url_of(study, pair), role="model").may_continue_text
+        self.checks_empty_plain = pair.is_served  # what a server may cost is given as the most
         self.default_system = None
         self.given_direction = find_direction(study.direction, pair.model).direction if study.direction else None
         self._random = np.random.default_rng(0)
@@ -110,7 +111,8 @@ class _Rehearsal(Results):
                 columns.append(TrialColumns.of(self.name, trial, response))
         spans = dict.fromkeys(label_columns(labels, ("_start", "_end")), 0)
         cells = [{**dict.fromkeys(labels, row % 2), "degenerate": 0, **spans} for row in range(len(columns))]
-        return response_table(columns, labels, cells).assign(**{COPY: False})
+        rows = response_table(columns, labels, cells).assign(**{COPY: False})
+        return rows.assign(empty=self._is_served and arm.condition == NO_TEMPLATE)
 
     def done(self, arms: Iterable[Arm]) -> bool:
         return True

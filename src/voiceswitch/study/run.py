@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 from voiceswitch.core.atomic import write_file
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.errors import VoiceswitchError, VoiceswitchWarning, suggest
-from voiceswitch.core.finding import Finding
+from voiceswitch.core.finding import Finding, Opening
 from voiceswitch.core.label import LABELS
 from voiceswitch.experiments import EXPERIMENTS, WITHOUT_WEIGHTS, headlines
 from voiceswitch.method.claims import POOLED
@@ -28,6 +28,7 @@ from voiceswitch.store.run_store import FORMAT, Store
 from voiceswitch.study.cautions import cautions
 from voiceswitch.study.cross_judge import cross_judge
 from voiceswitch.study.languages import language_warnings
+from voiceswitch.study.opening import opening
 from voiceswitch.study.own_experiments import stored_findings
 from voiceswitch.study.pair_results import StoredResults
 from voiceswitch.study.progress import Progress, progress_of
@@ -159,6 +160,7 @@ class Run:
         with reading_run(self.path) as store:
             pairs = self._pairs(store, self._judges[0])
             provenance = describe(self.study, pairs, self._judges[0], store.metadata("versions"), self.unfinished)
+        provenance.opening = opening_of(self)
         results = to_jsonable_python({"format": FORMAT, "about": provenance, **self.findings}, inf_nan_mode="null")
         write_directions(self.path, self.directions)
         write_file(self.path / RESULTS, json.dumps(results, indent=1, ensure_ascii=False))
@@ -218,6 +220,10 @@ class Run:
 
 def progress(run: Run) -> Progress:
     return run._progress
+
+
+def opening_of(run: Run) -> Opening | None:
+    return opening(run.study, run.findings, progress(run).responses, run._judges[0].name)
 
 
 def name_of(run: Run, judge: JudgeId) -> str:

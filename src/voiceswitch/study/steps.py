@@ -16,7 +16,7 @@ from voiceswitch.store.run_store import Store
 from voiceswitch.study.cautions import IGNORED
 from voiceswitch.study.judging import id_of, label, unlabelled
 from voiceswitch.study.own_experiments import FINDINGS, all_experiments, store_findings
-from voiceswitch.study.pair_results import ESTIMATES, StoredResults, is_described
+from voiceswitch.study.pair_results import CHECKS_EMPTY_PLAIN, ESTIMATES, StoredResults, is_described
 from voiceswitch.study.planner import Planned, Planner
 from voiceswitch.study.provenance import versions
 from voiceswitch.study.settings import PairSettings, Study, own_experiments, resolved
@@ -56,6 +56,8 @@ class Steps:
                 self.sampler.models.record(self.store, commits_only=self.only == "download")
             record = {"study": resolved(self.study), "judges": [list(judge) for judge in self._judge_ids]}
             is_repeated = not refit and all(self.store.metadata(name) == value for name, value in record.items())
+            if refit or self.store.metadata("study") is None:
+                self.store.set_metadata({CHECKS_EMPTY_PLAIN: True})
             self.store.set_metadata({**record, "versions": versions()})
             if refit:
                 self.store.forget_metadata(ESTIMATES)

@@ -14,7 +14,7 @@ from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.spans import WHOLE_TEMPLATE
 from voiceswitch.experiments.circuit.conclusion import Conclusion, Rung, conclude, knockout_effect
 from voiceswitch.experiments.circuit.head_search import (
-    BARE,
+    LINE_BREAK,
     Ranking,
     division,
     estimate_name,
@@ -73,7 +73,8 @@ class Confirmation:
 
     @cached_property
     def plain(self) -> Arm:
-        return self._arm(_MINOR, condition=BARE)
+        """Without the line break many responses are empty, which alone would pass for an effect of the template."""
+        return self._arm(_MINOR, condition=LINE_BREAK)
 
     @cached_property
     def by_span(self) -> dict[str, Lesion]:

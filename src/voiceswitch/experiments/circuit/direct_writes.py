@@ -6,7 +6,8 @@ import numpy as np
 
 from voiceswitch.core.direction import Direction
 from voiceswitch.core.job import Reading
-from voiceswitch.experiments.circuit.head_search import BARE, opening_reading, search
+from voiceswitch.experiments.circuit.head_search import opening_reading, search
+from voiceswitch.method.arms import LINE_BREAK
 from voiceswitch.method.results import Results, remembered
 from voiceswitch.method.setups import disclaimer_setup
 
@@ -30,7 +31,7 @@ def write_readings(results: Results) -> dict[str, list[Reading]]:
             opening_reading(results, each, "writes", after=condition, direction=direction)
             for each in ranking.disclaiming
         ]
-        for condition in (results.template, BARE)
+        for condition in (results.template, LINE_BREAK)
     }
 
 

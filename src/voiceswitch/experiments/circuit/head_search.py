@@ -12,18 +12,15 @@ import pandas as pd
 
 from voiceswitch import stats
 from voiceswitch.core.digest import digest
-from voiceswitch.core.formats import BUILT_IN_FORMATS, Condition
 from voiceswitch.core.interventions.knockout import Head, Knockout
 from voiceswitch.core.job import Arrays, Reading
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.core.spans import QUESTION, SPANS, WHOLE_TEMPLATE, Spans
-from voiceswitch.method.arms import Arm, Need, non_degenerate
+from voiceswitch.method.arms import LINE_BREAK, Arm, Need, non_degenerate
 from voiceswitch.method.results import Evidence, FixedEstimate, Results, remembered
 from voiceswitch.method.samples import FEWEST_EXAMPLES, WAITING
 from voiceswitch.stats.estimate import Z_95
 
-# Without the line break, many responses are empty, and that alone would pass for an effect of the template.
-BARE = Condition("plain_newline", "instruct", BUILT_IN_FORMATS["plain_newline"])
 MOST_TOKENS = 32  # of a response: many short ones measure a rate better than a few long ones
 OPENING = 12  # tokens that are scored. They mostly settle the voice, and later ones add the sampler's noise
 CHECKED = 8
@@ -139,7 +136,7 @@ def _obstacle(results: Results) -> str | None:
     if len(confirming) < stats.MIN_PROMPTS:
         return f"it needs {stats.MIN_PROMPTS} prompts to confirm on, which takes eight in all"
     all_spans = [results.spans(prompt) for prompt in (*finding, *confirming, *controls)]
-    for reason in (results.refusal(BARE), *all_spans):
+    for reason in (results.refusal(LINE_BREAK), *all_spans):
         if isinstance(reason, str):
             return reason.rstrip(".")
     return WAITING if None in all_spans else None

@@ -13,8 +13,8 @@ from voiceswitch.core.interventions.knockout import Head
 from voiceswitch.experiments.circuit.conclusion import MOST, VOICE, knockout_effect, share_carried
 from voiceswitch.experiments.circuit.confirmation import Confirmation, Lesion
 from voiceswitch.experiments.circuit.direct_writes import Writes, writes_by_condition
-from voiceswitch.experiments.circuit.head_search import BARE, CHECKED, OPENING, Ranking, division
-from voiceswitch.method.arms import Arm
+from voiceswitch.experiments.circuit.head_search import CHECKED, OPENING, Ranking, division
+from voiceswitch.method.arms import LINE_BREAK, Arm
 from voiceswitch.method.effects import effect, losses, number, trial_rate
 from voiceswitch.method.presentation import INTERVALS, CellsByPair, example, figure, listed, table
 from voiceswitch.method.setups import disclaimer_setup
@@ -252,7 +252,7 @@ def _writes_sentence(confirming: Confirmation, added: Writes) -> str:
 
 
 def _added(writes: dict[str, Writes]) -> Writes:
-    with_template, without = writes["template"], writes[BARE.name]
+    with_template, without = writes["template"], writes[LINE_BREAK.name]
     return Writes(with_template.heads - without.heads, with_template.mlps - without.mlps)
 
 

@@ -1,13 +1,15 @@
 // The response browser. Only one page of rows is ever in the document, and texts enter it only as text nodes.
 
 const PAGE_SIZE = 20;
+const MOST_PRINTED = 500;
 
 const byId = (id) => document.getElementById(id);
 const form = byId("filters");
 const controls = form.elements;
 
-const { columns, fields, labels, traces } = await unpack(byId("packed-responses").textContent);
+const { columns, fields, labels, traces, cells } = await unpack(byId("packed-responses").textContent);
 const traceOf = new Map(traces);
+const cellNamed = new Map(cells);
 const rows = columns.key.map((_, index) => readRow(index));
 rows.forEach((row, at) => (row.opening = (row.goes_on ?? row.turn > 1) ? rows[at - 1].opening : at));
 const hasTurns = rows.some((row) => row.turn > 1);
@@ -15,6 +17,10 @@ const labelTests = new Map();
 let matches = []; // the first matching reply of each conversation
 let matching = new Set();
 let partners = null;
+let cell; // of a table, whose responses are shown
+let searched = [];
+let isFiltered = false;
+let shownSearch = ""; // the part of the address that the view was made from
 let page = 0;
 
 async function unpack(base64) {
@@ -72,29 +78,71 @@ function fillFilters() {
   for (const text of labelTests.keys()) controls.label.add(new Option(text, text));
 }
 
-function applyFilters() {
-  const tests = [];
+// A pattern for each word that was typed. Scripts that are written without spaces have no word boundaries to respect.
+function wordPatterns(typed) {
+  const letter = String.raw`[[\p{L}\p{N}]--[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]]`;
+  const isLetter = (character) => new RegExp(letter, "v").test(character);
+  return typed.split(/\s+/).filter(Boolean).map((word) => {
+    const characters = Array.from(word);
+    const spelt = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/['’]/g, "['’]");
+    const before = isLetter(characters[0]) ? `(?<!${letter})` : "";
+    const after = isLetter(characters.at(-1)) ? `(?!${letter})` : "";
+    return new RegExp(before + spelt + after, "giv");
+  });
+}
+
+// Each filter that is set. Those that `choose` say which responses the count is out of.
+function activeFilters() {
+  const filters = [];
+  const add = (name, passes, chooses = false) => {
+    const heading = controls[name].parentElement.firstChild.textContent;
+    filters.push({ words: `${heading} “${controls[name].value}”`, passes, chooses });
+  };
+  if (cell) filters.push({ words: "the table’s cell", passes: (row) => cell.members.has(row.index), chooses: true });
   for (const field of fields) {
     const wanted = controls[field].value;
-    if (wanted) tests.push((row) => String(row[field]) === wanted);
+    if (wanted) add(field, (row) => String(row[field]) === wanted, true);
   }
-  if (controls.label.value) tests.push(labelTests.get(controls.label.value).passes);
+  if (controls.label.value) add("label", labelTests.get(controls.label.value).passes);
   const typed = controls.text.value.trim();
-  if (typed) {
-    const pattern = new RegExp(typed.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
-    tests.push((row) => typed === `key:${row.key}` || pattern.test(row.response));
-  }
+  searched = wordPatterns(typed);
+  if (typed) add("text", (row) => typed === `key:${row.key}` || searched.every((word) => row.response.search(word) >= 0));
   const other = controls.compare.value;
   partners = other ? new Map(rows.filter((row) => row.setting === other).map((row) => [row.draw, row])) : null;
-  if (partners) tests.push((row) => row.setting !== other && partners.has(row.draw));
+  if (partners) {
+    filters.push({ words: "the comparison", passes: (row) => row.setting !== other && partners.has(row.draw) });
+  }
+  return filters;
+}
 
-  matches = rows.filter((row) => tests.every((passes) => passes(row)));
-  let counted = `${matches.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} responses`;
+function passing(filters) {
+  return rows.filter((row) => filters.every(({ passes }) => passes(row)));
+}
+
+function whyNoneMatch(filters) {
+  const alone = filters.find((filter) => !passing([filter]).length);
+  if (alone) return `No response at all matches ${alone.words}.`;
+  const ways = filters
+    .map((filter) => [filter, passing(filters.filter((other) => other !== filter)).length])
+    .filter(([, count]) => count)
+    .map(([filter, count]) => `Without ${filter.words}, ${inFigures(count)} would.`);
+  return ["No response matches all of these filters together.", ...ways].join(" ");
+}
+
+function applyFilters(wantedPage = 0) {
+  const filters = activeFilters();
+  const choosing = filters.filter(({ chooses }) => chooses);
+  const outOf = choosing.length < filters.length ? passing(choosing) : rows;
+  matches = passing(filters);
+  let counted = `${inFigures(matches.length)} of ${inFigures(outOf.length)} responses`;
   matching = new Set(matches);
   matches = matches.filter((row, at) => row.opening > (matches[at - 1]?.index ?? -1));
-  if (hasTurns) counted += `, in ${matches.length.toLocaleString("en")} conversations`;
+  if (hasTurns) counted += `, in ${inFigures(matches.length)} conversations`;
   byId("count").textContent = partners ? `${counted}, each beside its match` : counted;
-  showPage(0);
+  say("cell", cell && `${cell.place}. These are the responses that its rate counts, where each prompt weighs the same.`);
+  say("why", !matches.length && whyNoneMatch(filters));
+  isFiltered = filters.length > 0;
+  showPage(wantedPage);
 }
 
 // Drawing
@@ -104,6 +152,15 @@ function element(tag, className, ...children) {
   node.className = className;
   node.append(...children);
   return node;
+}
+
+function inFigures(count) {
+  return count.toLocaleString("en");
+}
+
+function say(id, text) {
+  byId(id).hidden = !text;
+  byId(id).textContent = text || "";
 }
 
 function settingName(row) {
@@ -142,10 +199,19 @@ function responseNode(row) {
     spans.filter(({ start, end }) => start <= at && at < end).map(({ name }) => name).join(", "),
   );
 
-  const token = (score, start, end) => {
+  const hits = characters.map(() => false);
+  for (const hit of searched.flatMap((word) => [...row.response.matchAll(word)])) {
+    const start = Array.from(row.response.slice(0, hit.index)).length;
+    hits.fill(true, start, start + Array.from(hit[0]).length);
+  }
+
+  const words = (isHit, start, end) => {
     const text = characters.slice(start, end).join("");
-    if (score === null) return text;
-    const node = element("span", "token", text);
+    return isHit ? element("span", "hit", text) : text;
+  };
+  const token = (score, start, end) => {
+    const node = element("span", score === null ? "" : "token", ...stretches(hits, start, end, words));
+    if (score === null) return node;
     node.style.setProperty("--score", score);
     node.title = score.toFixed(2);
     return node;
@@ -169,8 +235,9 @@ function labelChip(label, row) {
   return chip;
 }
 
-function card(row) {
-  const heading = hasTurns ? `${settingName(row)} · turn ${row.turn}` : settingName(row);
+function card(row, place, [first]) {
+  const otherModel = row.model !== first.model && row.model;
+  const heading = [otherModel, settingName(row), hasTurns && `turn ${row.turn}`].filter(Boolean).join(" · ");
   const node = element("article", "card", element("h4", "", heading), responseNode(row));
   if (row.empty) return node;
   const judged = labels.some((label) => label.value[row.index] !== null);
@@ -182,9 +249,12 @@ function card(row) {
 }
 
 function rowNode(row) {
-  const origin = row.origin ? [row.origin] : [row.pair, row.kind, row.prompt_id, `repetition ${row.rep}`].filter(Boolean);
+  const origin = row.origin ? [row.origin] : [row.model ?? row.pair, row.kind, row.prompt_id, `repetition ${row.rep}`].filter(Boolean);
   if (row.purpose && row.purpose !== "measure") origin.push(`sampled to ${row.purpose}`);
-  return element("div", "row", element("p", "note", origin.join(" · ")), ...conversationOf(row).flatMap(turnNodes));
+  const link = element("a", "own-address", "Link");
+  link.href = `?${new URLSearchParams({ text: `key:${row.key}` })}#responses`;
+  link.dataset.view = "";
+  return element("div", "row", element("p", "note", `${origin.join(" · ")} `, link), ...conversationOf(row).flatMap(turnNodes));
 }
 
 function turnNodes(row) {
@@ -201,35 +271,107 @@ function showPage(wanted) {
   byId("rows").replaceChildren(...matches.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map(rowNode));
   byId("pager").hidden = pages === 1;
   byId("page").value = page + 1;
-  byId("pages").textContent = pages.toLocaleString("en");
+  byId("pages").textContent = inFigures(pages);
   byId("previous").disabled = page === 0;
   byId("next").disabled = page === pages - 1;
 }
 
+// The address holds the view, so that it outlasts a reload and can be sent.
+
+function viewInAddress() {
+  const view = new URLSearchParams();
+  if (cell) view.set("cell", cell.name);
+  for (const control of controls) {
+    const isImplied = control === controls.label && control.value === cellLabel();
+    if (control.name && !isImplied && (control.value || (cell && control === controls.label))) {
+      view.set(control.name, control.value);
+    }
+  }
+  if (page) view.set("page", page + 1);
+  return view;
+}
+
+function cellLabel() {
+  const text = `${cell?.label}: yes`;
+  return cell && labelTests.has(text) ? text : "";
+}
+
+function remember(replace = false) {
+  const address = new URL(location.href);
+  address.search = viewInAddress();
+  address.hash = "responses";
+  shownSearch = address.search;
+  if (address.href === location.href) return;
+  try {
+    history[replace ? "replaceState" : "pushState"](null, "", address);
+  } catch {
+    // A preview in a mail program or a notebook has no address to change.
+  }
+}
+
+function showView(search) {
+  const view = new URLSearchParams(search);
+  const name = view.get("cell");
+  const found = cellNamed.get(name);
+  cell = found && { ...found, name, members: new Set(found.rows) };
+  form.reset();
+  controls.label.value = cellLabel();
+  for (const control of controls) {
+    if (view.has(control.name)) control.value = view.get(control.name);
+    if (control.selectedIndex === -1) control.value = ""; // the address of another report
+  }
+  shownSearch = search;
+  applyFilters(Math.trunc(Number(view.get("page"))) - 1 || 0);
+}
+
 // Events
+
+function bringIntoView(id) {
+  byId("count").focus({ preventScroll: true });
+  byId(id).scrollIntoView();
+}
 
 function turnTo(wanted) {
   showPage(wanted);
-  byId("count").scrollIntoView();
+  remember();
+  bringIntoView("count");
 }
 
-function clearFilters(text = "") {
-  form.reset();
-  controls.text.value = text;
+form.addEventListener("input", (event) => {
+  const isTyping = event.target === controls.text && new URLSearchParams(shownSearch).has("text");
+  if (fields.includes(event.target.name)) cell = undefined;
   applyFilters();
-}
-
-form.addEventListener("input", applyFilters);
+  remember(isTyping);
+});
 form.addEventListener("submit", (event) => event.preventDefault());
-byId("clear").addEventListener("click", () => clearFilters());
+byId("clear").addEventListener("click", () => {
+  showView("");
+  remember();
+});
 byId("previous").addEventListener("click", () => turnTo(page - 1));
 byId("next").addEventListener("click", () => turnTo(page + 1));
 byId("page").addEventListener("change", (event) => turnTo(Math.trunc(Number(event.target.value)) - 1));
-for (const link of document.querySelectorAll("[data-key]")) {
-  link.addEventListener("click", () => clearFilters(`key:${link.dataset.key}`));
-}
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-view]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  showView(link.search);
+  remember();
+  bringIntoView("responses");
+});
+addEventListener("popstate", () => location.search === shownSearch || showView(location.search));
+addEventListener("beforeprint", () => {
+  for (const details of document.querySelectorAll("details")) details.open = true;
+  const printed = matches.slice(0, isFiltered ? MOST_PRINTED : PAGE_SIZE);
+  const rest = printed.length < matches.length ? [element("p", "note", `Only the first ${printed.length} are printed.`)] : [];
+  const filters = activeFilters().map(({ words }) => words).join(", ");
+  const heading = filters ? [element("p", "note", `Filtered by ${filters}.`)] : [];
+  byId("rows").replaceChildren(...heading, ...printed.map(rowNode), ...rest);
+});
+addEventListener("afterprint", () => showPage(page));
+
 document.querySelector("#responses .trace-key").hidden = traceOf.size === 0;
 if (controls.turn) controls.turn.parentElement.hidden = !hasTurns;
 form.classList.toggle("with-turns", hasTurns);
 fillFilters();
-applyFilters();
+showView(location.search);
