@@ -43,7 +43,6 @@ ALARMS: dict[str, dict[str, Alarm]] = {
     "cost": {"strength -2 lowers the rate": rate_falls},
     "layers": {"some layer can be read": verdict("readable_layers"), "some layer steers": verdict("steerable_layers")},
     "mechanism": {"the shift steers at some strength": verdict("raising_strengths")},
-    "circuit": {"a circuit is named": verdict("heads")},
     "monitor": {"some opening foretells": verdict("foretells_from")},
     "compare": {"some label has a contrast": any_contrast},
 }

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INSTRUCT, BASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M"
 # These need a server, a cluster, a person's labels or many minutes: their flags are checked, and no more.
-ONLY_PARSED = re.compile(r"--judge|--ray|--preset (paper|full|interview)|openai:|anthropic:|agreement|^tune ")
+ONLY_PARSED = re.compile(r"--judge|--ray|--preset (paper|full|interview)|openai:|anthropic:|agreement|^tune |served")
 
 
 def blocks(page, language):

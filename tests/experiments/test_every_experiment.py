@@ -3,7 +3,6 @@
 import json
 import re
 import runpy
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -87,15 +86,13 @@ def false_alarms():
 def test_null_studies_raise_few_alarms(false_alarms):
     """The quick form of the benchmark, which runs 200."""
     counts = false_alarms["alarms"](range(3), list(false_alarms["ALARMS"]))
-    assert len(counts) == 10 and counts.total() <= 0.1 * 3 * 10
+    assert len(counts) == 9 and counts.total() <= 0.1 * 3 * 9
 
 
 def test_every_alarm_goes_off_where_its_effect_is_planted(false_alarms):
-    kinds = {("other", "template"): -5, ("other", "plain"): -5}
-    planted = Truth(foretells=1, shift_along_voice=6, kinds=kinds, carriers={(2, 5): 3})
-    planted = replace(planted, disclaimer=planted.disclaimer | {"plain_newline": -1.8})
+    planted = Truth(foretells=1, shift_along_voice=6, kinds={("other", "template"): -5, ("other", "plain"): -5})
     counts = false_alarms["alarms"]([0], list(false_alarms["ALARMS"]), prompts=30, truth=planted)
-    assert len(counts) == 10 and [alarm for alarm, count in counts.items() if not count] == []
+    assert len(counts) == 9 and [alarm for alarm, count in counts.items() if not count] == []
 
 
 def test_an_alarm_whose_verdict_is_missing_is_an_error(false_alarms):

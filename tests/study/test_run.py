@@ -107,9 +107,9 @@ def test_a_folder_is_known_by_its_files(lab):
     first = lab.run(model=tiny.save("mine"), **settings).responses
     shutil.move("mine", "moved")
     lab.run(model="moved", **settings)
-    assert len(lab.sampled) == 14
+    assert len(lab.sampled) == len(first)
     second = lab.run(model=tiny.save("moved", seed=3), **settings).responses
-    assert len(lab.sampled) == 28
+    assert len(lab.sampled) == len(first) + len(second)
     assert not set(first["key"]) & set(second["key"])
 
 

@@ -290,6 +290,14 @@ def test_the_cost_is_confirmed_once_and_before_any_request(lab, subject, monkeyp
     assert "up to 72 requests" in shown[-1] and len(subject.asked) == 48 + 72
 
 
+def test_the_most_requests_count_those_that_an_empty_plain_would_add(lab, subject, monkeypatch):
+    monkeypatch.setattr(Server, "is_local", False)
+    study, shown = lab.study(**subject.settings(prompts=["Who are you?"], reps=2, experiments="switch")), []
+    with pytest.raises(vs.VoiceswitchError, match="the cost was not confirmed"):
+        vs.run(study, "run", confirm=shown.append)
+    assert "up to 6 requests" in shown[0]  # template, plain and plain_newline
+
+
 def test_only_the_models_own_key_reaches_its_server_and_none_is_stored(lab, subject, server, monkeypatch):
     for name in ("OPENAI_API_KEY", "VOICESWITCH_JUDGE_KEY", "VOICESWITCH_MODEL_KEY"):
         monkeypatch.setenv(name, f"secret-{name}")

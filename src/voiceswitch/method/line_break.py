@@ -21,6 +21,8 @@ def needs_line_break(results: Results) -> bool:
     if not (results.checks_empty_plain and results.continues_text):
         return False
     plain = results.arm(NO_TEMPLATE)
+    if plain.has_follow_ups:  # it is then a transcript, which ends by asking for the reply
+        return False
     return results.done([plain]) and (losses(results.rows(plain)).empty or 0) > _MOST_EMPTY
 
 
