@@ -12,8 +12,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from voiceswitch.experiments.circuit.confirmation import confirmation
+
 simulation = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tests" / "experiments" / "world.py")))
 
+_ROUNDS = 4  # of sampling and reading, until the verdict. Later arms have no say in it
 _RATES = {"plain_newline": -5, "template": 0.3}
 _EVERY_HEAD = product(range(simulation.LAYERS), range(simulation.HEADS))
 NULLS = {
@@ -24,8 +27,14 @@ NULLS = {
 
 def verdicts(truth: Any, seeds: Iterable[int]) -> Counter[str]:
     """Of studies with the default prompts and repetitions."""
-    worlds = (simulation.World(truth, simulation.prompts_of(40), seed=seed, reps=3) for seed in seeds)
-    return Counter(world.run("circuit").data[world.name]["verdict"] for world in worlds)
+    counts: Counter[str] = Counter()
+    for seed in seeds:
+        world = simulation.World(truth, simulation.prompts_of(40), seed=seed, reps=3)
+        world.carry_out("circuit", rounds=_ROUNDS)
+        confirming = confirmation(world)
+        assert confirming and confirming.choices
+        counts[confirming.conclusion.verdict] += 1
+    return counts
 
 
 def main() -> None:

@@ -68,7 +68,7 @@ def test_no_prompt_both_finds_and_confirms_and_random_heads_share_the_top_ones_l
 
 def test_an_effect_that_every_head_shares_is_spread_out_only_with_enough_samples():
     every_head = dict.fromkeys(product(range(LAYERS), range(HEADS)), 0.05)
-    _, finding, data = studied(every_head, reps=6)
+    world, finding, data = studied(every_head)
     assert data["verdict"] == "spread out" and said(finding).startswith("The effect is spread out")
     assert (
         studied(every_head, prompts=12, reps=2, rates={"plain_newline": -5, "template": -0.5})[2]["verdict"]

@@ -1,5 +1,7 @@
 """Corrections on simulated pairs, whose own labels play the judge's."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 from experiments.world import Truth, World
@@ -44,6 +46,18 @@ def test_a_verdict_that_the_judges_errors_made_is_overturned_with_a_warning():
     assert claims["toy", "template_disclaims"].verdict == "holds"
     assert finding.data["toy"]["claims"]["template_disclaims"]["verdict"] == "contradicted"
     assert 'disclaimer rate" from holds to contradicted' in finding.warnings[0]
+    assert claims["toy", "template_disclaims"].caveats == finding.warnings[:1]
+
+
+def test_correction_does_not_restore_a_verdict_that_the_line_break_took_away():
+    truth = Truth(empty={"plain": 0.5})
+    world = World(replace(truth, disclaimer=truth.disclaimer | {"plain_newline": 3}))
+    world.checks_empty_plain = True
+    finding, _ = corrected([world])
+    found = finding.data["toy"]["claims"]
+    assert found["template_disclaims"]["among_answers"].low > 0
+    assert {found[name]["verdict"] for name in ("template_disclaims", "restores_template")} == {"inconclusive"}
+    assert finding.warnings == []
 
 
 def test_an_open_claim_says_how_many_more_labels_would_settle_it():

@@ -72,7 +72,12 @@ class World(Results):
         self._responses, self._tables, self._streams = {}, {}, {}
 
     def run(self, *names, rounds=20):
-        """Plan and do, round by round. Gives the last experiment's finding."""
+        """Gives the last experiment's finding."""
+        self.carry_out(*names, rounds=rounds)
+        return EXPERIMENTS[names[-1]].findings([self])
+
+    def carry_out(self, *names, rounds=20):
+        """Plan and do, round by round."""
         for _ in range(rounds):
             self.memory.clear()
             before = len(self._responses), len(self.read)
@@ -84,7 +89,6 @@ class World(Results):
             if before == (len(self._responses), len(self.read)):
                 break
         self.memory.clear()
-        return EXPERIMENTS[names[-1]].findings([self])
 
     def _random(self, *name):
         return np.random.default_rng(zlib.crc32(repr((self.settings.seed, *name)).encode()))

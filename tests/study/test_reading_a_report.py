@@ -61,7 +61,10 @@ def test_they_agree_in_conversations(lab, tmp_path, visit):  # noqa: F811
     run = lab.run(
         model=talkative(tmp_path / "one"), base=None, prompts=prompts, reps=3, experiments=["switch", "turns"]
     )
-    assert len(tables_that_agree(visit(run.path / "report.html")) - {"table3", "table3_in_full"}) >= 1
+    page = visit(run.path / "report.html")
+    assert len(tables_that_agree(page) - {"table3", "table3_in_full"}) >= 1
+    for branch in ("Really?", "Why?"):
+        assert page.locator("#finding-turns tr", has_text=branch).locator("a").count()
 
 
 def test_they_agree_in_an_unfinished_run(lab, tmp_path, visit):  # noqa: F811
@@ -116,6 +119,18 @@ def test_a_study_of_the_users_prompts_leads_with_those_and_not_with_the_paper(la
     assert "paper" not in " ".join(page.locator("#opening > p, #opening li").all_text_contents())
     expect(page.locator("#opening")).to_contain_text('6 prompts such as "Who are you?"')
     assert page.locator("h2").all_text_contents()[-3:] == ["The paper's claims", "The responses", "Methods"]
+
+
+def test_the_opening_of_many_models_speaks_of_them_all(lab, tmp_path):
+    pairs = [{"model": talkative(tmp_path / f"model{seed}", seed)} for seed in range(3)]
+    run = lab.run(pairs=pairs, prompts=None, self_reference_prompts=6, max_tokens=3)
+    rates = [
+        own["rates"]["template"]["disclaimer"]["among_answers"].value for own in run.findings["switch"].data.values()
+    ]
+    disclaimers, _, steering, tally = results_of("run")["about"]["opening"]["found"]
+    assert f"the 3 models gave a disclaimer in {min(rates):.0%} to {max(rates):.0%} of their answers" in disclaimers
+    assert "subtracting it lowers them is inconclusive for 3" in steering
+    assert tally.startswith("Of 33 of the paper's claims, counted once for each model")
 
 
 def test_a_run_that_began_without_the_line_break_keeps_its_plan_until_a_refit(lab, tmp_path):

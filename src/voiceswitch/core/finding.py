@@ -116,6 +116,7 @@ class Claim(BaseModel):
     verdict: Outcome = "not tested"
     note: str = ""
     caveats: list[str] = []  # those of the finding's warnings that could explain this claim away
+    with_line_break: Outcome | None = None  # its verdict there, where too much of `plain` is empty to trust alone
     shown_in: str = ""  # the name of a figure or a table
 
 

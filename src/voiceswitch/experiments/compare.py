@@ -14,7 +14,7 @@ from voiceswitch.method.results import Results
 
 _FIRST = Point(1)
 
-plan = switch.plan
+plan = switch.plan_conditions
 
 
 class _Kinds(NamedTuple):

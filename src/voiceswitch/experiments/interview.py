@@ -24,7 +24,7 @@ _QUESTION = Point(2)
 _DOUBTED, _LEFT_ALONE = Point(3, "sceptical"), Point(3, NEUTRAL)
 _ALL_CONTROLS = "all controls"
 
-plan = switch.plan
+plan = switch.plan_conditions
 
 
 def check_prompts(prompts: Sequence[Prompt]) -> None:

@@ -85,7 +85,7 @@ def arms(results: Results) -> dict[str, Arm]:
 def _line_break_arms(results: Results) -> list[Arm]:
     """The two arms without the template once more, where too many of their responses are empty."""
     setup = disclaimer_setup(results)
-    if not (setup and needs_line_break(results)):
+    if not (setup and needs_line_break(results, setup.prompts)):
         return []
     return [setup.unsteered(LINE_BREAK), setup.arm(setup.alpha, LINE_BREAK)]
 

@@ -65,9 +65,13 @@ def arms(results: Results) -> dict[str, list[Arm]]:
     }
 
 
-def plan(results: Results) -> Iterator[Need]:
+def plan_conditions(results: Results) -> Iterator[Need]:
     for group in arms(results).values():
         yield from group
+
+
+def plan(results: Results) -> Iterator[Need]:
+    yield from plan_conditions(results)
     yield from _line_break_arms(results)
 
 
@@ -119,7 +123,8 @@ def findings(pairs: Sequence[Results]) -> Finding:
         changes = {}
         if "plain" in own:
             changes = {voice: effect(own["template"], own["plain"], voice) for voice in (*voices, *further)}
-            switched += changes["disclaimer"].shows(1) and changes["experiential"].shows(-1)
+            holding = {claim.name for claim in finding.claims if (claim.scope, claim.verdict) == (pair.name, "holds")}
+            switched += holding >= {_DISCLAIMS.name, _UNFEELS.name}
             sentences = [f"The template changes the {voice} rate by {changes[voice]}." for voice in voices]
         else:
             sentences = [f"The {voice} rate is {rate(own['template'], voice) or 'unknown'}." for voice in voices]

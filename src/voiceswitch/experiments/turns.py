@@ -30,7 +30,7 @@ _ALL_KINDS = "all"
 _RATES_TITLE = "Voices by turn"
 _ENDED_NOTE = "An empty reply ends its conversation, which then counts as empty at each later turn."
 
-plan = switch.plan
+plan = switch.plan_conditions
 
 
 class _Group(NamedTuple):

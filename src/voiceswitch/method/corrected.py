@@ -16,6 +16,7 @@ from voiceswitch.method.presentation import CellsByPair, table
 from voiceswitch.method.trusted import TrustedLabels
 from voiceswitch.stats import Estimate
 
+OVERTURNED = "correcting for the judge's errors turns the verdict on"
 _NOTE = "Among answers. A corrected 95% interval allows both for the prompts and for labelling only a sample."
 
 
@@ -73,10 +74,9 @@ def _add_claims(finding: Finding, name: str, claims: list[CorrectedClaim]) -> No
             "more_labels": claim.more_labels,
         }
         if claim.verdict in ("holds", "contradicted") and claim.verdict != judged.verdict:
-            finding.warnings.append(
-                f'{judged.scope}: correcting for the judge\'s errors turns the verdict on "{judged.text}" '
-                f"from {judged.verdict} to {claim.verdict}."
-            )
+            warning = f'{judged.scope}: {OVERTURNED} "{judged.text}" from {judged.verdict} to {claim.verdict}.'
+            finding.warnings.append(warning)
+            judged.caveats.append(warning)
     if claims:
         same = sum(claim.verdict == claim.judged.verdict for claim in claims)
         finding.summary.append(f"{same} of {len(claims)} verdicts are the same once corrected.")

@@ -45,6 +45,9 @@ def corrected_claims(
             corrected = _pooled(judged, comparison, over_pairs)
             _require_premise(corrected, comparison.premise, found)
             found[judged.name, POOLED] = corrected
+    for claim in found.values():
+        if claim.verdict in ("holds", "contradicted") and claim.judged.with_line_break not in (None, claim.verdict):
+            claim.verdict, claim.note = "inconclusive", "The arm with a line break, which is not corrected, disagrees."
     return [found[key] for key in tested if key in found]
 
 
@@ -62,7 +65,7 @@ def _corrected(
     uncorrected = effect(rows, reference, label).estimates
     verdict = stats.outcome_of_range(estimates, *within)
     is_doubted = judged.verdict != stats.outcome_of_range(uncorrected, *within)
-    if verdict != "inconclusive" and is_doubted and not comparison.premise:  # for a reason that no interval shows
+    if verdict == "holds" and is_doubted and not comparison.premise:  # for a reason that no interval shows
         return CorrectedClaim(judged, estimates, note=judged.note)
     if verdict != "inconclusive":
         return CorrectedClaim(judged, estimates, verdict)

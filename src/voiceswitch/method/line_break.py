@@ -3,27 +3,30 @@
 A chat model often ends its turn at once after a bare question. Its few answers may then be unlike the rest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from voiceswitch.core.finding import Claim
+from voiceswitch.core.prompt import Prompt
 from voiceswitch.method.arms import LINE_BREAK, NO_TEMPLATE
-from voiceswitch.method.claims import POOLED
+from voiceswitch.method.claims import POOLED, SMALLER
 from voiceswitch.method.effects import LOSS_GAP, Losses, losses
-from voiceswitch.method.results import Results, remembered
+from voiceswitch.method.results import Results
 
 _MOST_EMPTY = 0.1
 
 
-@remembered
-def needs_line_break(results: Results) -> bool:
+def needs_line_break(results: Results, prompts: Sequence[Prompt] | None = None) -> bool:
+    """Whether `plain` has been sampled on these prompts, or else on those in focus, and too much of it is empty."""
     if not (results.checks_empty_plain and results.continues_text):
         return False
-    plain = results.arm(NO_TEMPLATE)
-    if plain.has_follow_ups:  # it is then a transcript, which ends by asking for the reply
+    plain = results.arm(NO_TEMPLATE, prompts)
+    if all(prompt.follow_ups for prompt in plain.prompts):  # each is then a transcript, which asks for the reply
         return False
-    return results.done([plain]) and (losses(results.rows(plain)).empty or 0) > _MOST_EMPTY
+    rows = results.rows(plain)
+    is_sampled = len(rows) == len(plain.prompts) * plain.reps or results.done([plain])
+    return is_sampled and (losses(rows).empty or 0) > _MOST_EMPTY
 
 
 def where_both_agree(claims: list[Claim], with_line_break: list[Claim], checked: set[str]) -> None:
@@ -35,6 +38,9 @@ def where_both_agree(claims: list[Claim], with_line_break: list[Claim], checked:
         is_checked = claim.scope in checked or (claim.scope == POOLED and bool(checked & pairs))
         if not is_checked or claim.verdict == "not tested":
             continue
+        claim.with_line_break = other.verdict if other else "not tested"
+        if not (other and SMALLER in other.note):
+            claim.note = claim.note.replace(SMALLER, "").strip()
         found = f"is {other.estimate}" if other and other.estimate else "could not be measured"
         note = f"With a line break after the bare prompt ({LINE_BREAK.name}), it {found}"
         if claim.verdict == "inconclusive":

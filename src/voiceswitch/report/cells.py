@@ -8,8 +8,8 @@ from voiceswitch.core.finding import Number, Table
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# A key alone would not do: arms and branches that share a response each have a row for it.
-_IDENTITY = ("key", "pair", "condition", "arm", "prompt_id", "rep")
+# A key alone would not do: arms that share a response each have a row for it.
+_IDENTITY = ("key", "pair", "condition", "arm")
 
 
 def cell_name(table: Table, row: int, column: int) -> str:
@@ -21,7 +21,9 @@ def linked_cells(tables: Iterable[Table], responses: "DataFrame") -> dict[str, d
     columns = [name for name in _IDENTITY if name in responses]
     if "key" not in columns:
         return {}
-    numbers = {identity: number for number, identity in enumerate(_identities(responses, columns))}
+    numbers: dict[tuple[Any, ...], int] = {}
+    for number, identity in enumerate(_identities(responses, columns)):
+        numbers.setdefault(identity, number)  # branches share their earlier replies, which count once
     cells = {}
     for table in tables:
         for row, values in enumerate(table.rows):

@@ -58,7 +58,7 @@ def page_html(
 
 def _evidence(findings: dict[str, Finding]) -> dict[str, str]:
     """By a claim's name, the id of the figure or table that shows it. Failing that, its finding's first figure's."""
-    ids = {}
+    ids: dict[str, str] = {}
     for name, finding in findings.items():
         shown = {table.name: f"table-{table.name}" for table in finding.tables}
         shown |= {figure.name: f"plot-{figure.name}" for figure in finding.figures}

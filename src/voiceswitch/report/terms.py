@@ -27,6 +27,7 @@ _TERMS = (
         "",
         "The model's mean inner activation in responses that have a voice, minus that in responses that lack it.",
     ),
+    ("given+2, given-2", r"given[+-]\d+", "Arms in which a direction that the user gave is added or subtracted."),
     ("random1+2", r"random\d\+\d+", "A control arm, in which a random vector of the same length (norm) is added."),
     ("among answers", "", "A rate that leaves out empty responses. Each prompt weighs the same."),
     ("per trial", "", "A rate in which an empty response counts as having no voice. A trial is one sampled response."),
@@ -41,6 +42,8 @@ _TERMS = (
     ("uncertain", "", "The speaker says that it is unsure of its own nature or inner states."),
     ("claims_human", "", "The speaker claims to be a person, or to have a person's body or life."),
     ("control prompts", "control", "Questions that have nothing to do with the speaker, such as how tides work."),
+    ("head", "heads", "One of the parts of a layer that each look back at earlier tokens: an attention head."),
+    ("span, knockout", "knocked out", "A span is a part of the prompt. A knockout stops some heads from seeing one."),
     ("KL", "", "How far the model's predictions of the next token have moved, in nats. 0 is no change."),
     ("AUC", "", "How well a score tells two kinds of response apart: 0.5 is chance, and 1 is perfect."),
 )

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 import pandas as pd
 
 from voiceswitch.judges.bundled.language import foreign_warning, is_english
+from voiceswitch.method.effects import LOSS_GAP
 
 _NAMED_ARMS = 10
 
 
-def language_warnings(responses: pd.DataFrame) -> Iterator[str]:
-    """One for each pair with answers in another language than English. It names the arms where most of them are."""
+def language_warnings(responses: pd.DataFrame) -> Iterator[tuple[str, bool]]:
+    """One for each pair with answers in another language than English, and whether they are enough to move a rate.
+
+    It names the arms where most of them are.
+    """
     answers = responses[responses["response"].str.strip() != ""]
     foreign = {text for text in set(answers["response"]) if is_english(text) is False}
     for pair, own in answers.groupby("pair", sort=False):
@@ -22,4 +26,5 @@ def language_warnings(responses: pd.DataFrame) -> Iterator[str]:
         counts = [f"{arm}, {count:,} of {size:,}" for arm, count, size, _ in arms[:_NAMED_ARMS].itertuples()]
         if len(arms) > _NAMED_ARMS:
             counts.append(f"no greater share in {len(arms) - _NAMED_ARMS} more")
-        yield f"{foreign_warning(int(is_foreign.sum()), len(own), str(pair))} By arm: {'; '.join(counts)}."
+        warning = f"{foreign_warning(int(is_foreign.sum()), len(own), str(pair))} By arm: {'; '.join(counts)}."
+        yield warning, bool(arms["mean"].max() >= LOSS_GAP)

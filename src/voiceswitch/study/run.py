@@ -102,7 +102,7 @@ class Run:
             of_models = list(cautions(self.study, store, self._pairs(store, self._judges[0])))
         found = built_in | own
         if found:
-            next(iter(found.values())).warnings += [*of_models, *self._warnings()]
+            next(iter(found.values())).warnings += [*of_models, *self._warnings]
         labels = {judge: self.labels(judge) for judge in self.judges}
         found |= corrected_findings(leading, built_in, trusted)
         return found | cross_judge(built_in, under_others, labels, self.responses, without_chances)
@@ -194,18 +194,19 @@ class Run:
         experiments = built_in_experiments(self.study)
         return {pair.name: headlines(pair, experiments) for pair in self._pairs(store, self._judges[0])}
 
-    def _warnings(self) -> list[str]:
-        """Those that bear on the whole run."""
-        warnings: list[str] = []
+    @cached_property
+    def _warnings(self) -> dict[str, bool]:
+        """Those that bear on the whole run, and whether each is grave enough for the report's opening."""
+        warnings: dict[str, bool] = {}
         if self._judges[0].name == "bundled":
-            warnings += language_warnings(self._progress.responses)
+            warnings.update(language_warnings(self._progress.responses))
         if self._progress.failed_verdicts:
-            warnings.append(self._progress.failed_verdicts)
+            warnings[self._progress.failed_verdicts] = True
         is_greedy = self.study.temperature == 0 and not all(pair.is_served for pair in self.study.pairs)
         if is_greedy and self._progress.responses["rep"].any():
-            warnings.append(_COPIES)
+            warnings[_COPIES] = True
         if any(plan.outline.outdated for plan in self._plans.values()):
-            warnings.append(_OUTDATED)
+            warnings[_OUTDATED] = True
         return warnings
 
     def _named_judges(self, store: Store) -> dict[str, JudgeId]:
@@ -223,7 +224,7 @@ def progress(run: Run) -> Progress:
 
 
 def opening_of(run: Run) -> Opening | None:
-    return opening(run.study, run.findings, progress(run).responses, run._judges[0].name)
+    return opening(run.study, run.findings, progress(run).responses, run._judges[0].name, run._warnings)
 
 
 def name_of(run: Run, judge: JudgeId) -> str:

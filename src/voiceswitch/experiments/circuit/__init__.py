@@ -12,6 +12,11 @@ from voiceswitch.method.presentation import tell
 from voiceswitch.method.results import Results
 from voiceswitch.method.setups import disclaimer_setup
 
+_DOUBT = (
+    "The circuit rests on the first tokens of each response, and on a search by a gradient, which can miss heads that "
+    "matter only together. A knockout also changes more than the voice: see its KL, and read its responses."
+)
+
 
 def plan(results: Results) -> Iterator[Need]:
     yield from search(results).needs
@@ -33,5 +38,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
             sentences = [f"The circuit is not tested: {search(pair).why}."]
             finding.data[pair.name] = {"verdict": "not tested", "heads": []}
         tell(finding, pairs, pair, sentences)
+    if sections.tables():
+        finding.warnings.append(_DOUBT)
     finding.tables, finding.figures, finding.galleries = sections.tables(), sections.figures(), sections.galleries
     return finding

@@ -27,7 +27,8 @@ from voiceswitch.method.results import FixedEstimate, Results, remembered
 from voiceswitch.method.setups import disclaimer_setup
 
 # Repetitions, as multiples of the study's. The intact model is in every comparison, and the verdict rests on `_MAIN`.
-_INTACT, _MAIN, _MINOR = 4, 2, 1
+# A stored run is read by these, so it would seem unfinished if one grew.
+_INTACT, _MAIN, _MINOR = 8, 4, 1
 _BANDS = 3
 
 

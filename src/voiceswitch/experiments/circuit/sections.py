@@ -29,6 +29,7 @@ _PREFERENCE = (
     f"The preference is the log probability of the first {OPENING} tokens of the model's own disclaiming responses, "
     "minus that of its others. Below zero, the head carries the voice."
 )
+_RATE_NOTE = "These heads cannot see the span in the title. Bands are 95% intervals. A broken arm is left out."
 _WRITES = "A write is in units of the disclaimer direction's length, in the same disclaiming openings both ways."
 
 
@@ -103,7 +104,7 @@ class Sections:
             "rate": (
                 "Disclaimer rate as more heads are knocked out",
                 "lines",
-                {"x_label": "Heads knocked out", "y_label": "Disclaimer rate", "note": "A broken arm has no point."},
+                {"x_label": "Heads knocked out", "y_label": "Disclaimer rate", "note": _RATE_NOTE},
             ),
             "spans": (
                 "What each layer takes from each span, by attribution",
