@@ -67,13 +67,15 @@ def test_no_prompt_both_finds_and_confirms_and_random_heads_share_the_top_ones_l
 
 
 def test_an_effect_that_every_head_shares_is_spread_out_only_with_enough_samples():
-    every_head = dict.fromkeys(product(range(LAYERS), range(HEADS)), 0.05)
-    world, finding, data = studied(every_head)
+    world, finding, data = studied(dict.fromkeys(product(range(LAYERS), range(HEADS)), 0.05))
     assert data["verdict"] == "spread out" and said(finding).startswith("The effect is spread out")
-    assert (
-        studied(every_head, prompts=12, reps=2, rates={"plain_newline": -5, "template": -0.5})[2]["verdict"]
-        == "inconclusive"
-    )
+
+    bare = world.rows(world.arms["plain_newline", "confirm:unsteered"])
+    names = ("unsteered", "no system prompt", "top 8")
+    intact, whole, top = (world.rows(world.arms["template", f"confirm:{name}"]) for name in names)
+    few = top[top["rep"] == 0].head(6)
+    verdicts = [conclude(intact, bare, whole, {8: Rung(own, own)}, True).verdict for own in (top, few)]
+    assert verdicts == ["spread out", "inconclusive"]
 
 
 @pytest.mark.parametrize("blindness", ["degenerate", "empty"])
