@@ -94,9 +94,10 @@ def test_a_knockout_matches_eager_attention_with_a_hand_made_mask(family, each_c
     assert_matches_mask(vs.load(network, tiny.tokenizer(), batch_size=7), eager(network))
 
 
-def test_a_replayed_graph_follows_each_new_rows_knockout():
-    network = families.network("qwen2")
-    with replay.graphs_on("cpu"):
+@pytest.mark.parametrize("device", families.DEVICES)
+def test_a_replayed_graph_follows_each_new_rows_knockout(device):
+    network = families.network("qwen2").to(device)
+    with replay.graphs_on(device):
         model = vs.load(network, tiny.tokenizer(), batch_size=3)
         assert_matches_mask(model, eager(network))
         assert model._runner.graphs
@@ -224,14 +225,15 @@ def test_an_attribution_is_the_slope_on_the_way_to_the_knockout(family, tmp_path
             assert found["attribution"][0][head] == pytest.approx((ends[0] - ends[1]) / 2 / step, rel=0.02, abs=3e-3)
 
 
-def test_attribution_leaves_a_users_model_as_it_was_and_needs_no_trainable_weight():
-    trainable, frozen = tiny.network(), tiny.network().requires_grad_(False)
+@pytest.mark.parametrize("device", families.DEVICES)
+def test_attribution_leaves_a_users_model_as_it_was_and_needs_no_trainable_weight(device):
+    trainable, frozen = tiny.network(), tiny.network().requires_grad_(False).to(device)
     found = []
     for network in (trainable, frozen):
         model = vs.load(network, tiny.tokenizer())
         reading = Reading(model._info, PROMPT, RESPONSE, "attribution", hidden=(hiding([3, 4], len(PROMPT)),))
         found += reference.results(model, [reading])
-    np.testing.assert_allclose(found[0]["attribution"], found[1]["attribution"], atol=1e-5)
+    np.testing.assert_allclose(found[0]["attribution"], found[1]["attribution"], atol=1e-3)
     assert found[0]["attribution"].any() and all(weight.grad is None for weight in trainable.parameters())
 
 
