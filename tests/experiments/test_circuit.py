@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from experiments.world import HEADS, LAYERS, Truth, World, prompts_of, said
+from experiments.world import HEADS, LAYERS, PARTS_OF_A_PROMPT, Truth, World, prompts_of, said
 from pydantic_core import to_jsonable_python
 
 from voiceswitch.core.prompt import Prompt
@@ -108,6 +108,21 @@ def test_neither_empty_responses_without_the_template_nor_broken_random_arms_sup
     cases = [(bare, random), (silent, random), (bare, random.assign(degenerate=1.0))]
     verdicts = [conclude(intact, plain, top, {1: Rung(top, chance)}, True).verdict for plain, chance in cases]
     assert verdicts == ["circuit", "inconclusive", "inconclusive"]
+
+
+def test_the_report_says_where_sampling_disagrees_with_the_search(monkeypatch):
+    def with_unseen_header(world, knockout):
+        """Only its knockout from every head shows what the assistant's header does."""
+        is_header = knockout.hidden == PARTS_OF_A_PROMPT.hidden("assistant header") and len(knockout.heads) == 70
+        return 9 if is_header else lost(world, knockout)
+
+    assert len(studied({(2, 5): 5})[1].warnings) == 1
+    lost = World._lost
+    monkeypatch.setattr(World, "_lost", with_unseen_header)
+    _, finding, data = studied({(2, 5): 3, (3, 3): -2})
+    assert data["heads"] == [[2, 5]] and "the assistant header 10" in said(finding)
+    assert "but hiding the assistant header lowers the rate clearly more" in finding.warnings[0]
+    assert "does more than hiding it from all" in finding.warnings[1]
 
 
 def test_a_share_over_the_whole_is_explained():

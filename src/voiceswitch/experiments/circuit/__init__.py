@@ -6,7 +6,7 @@ from voiceswitch.core.finding import Finding
 from voiceswitch.experiments.circuit.confirmation import confirmation
 from voiceswitch.experiments.circuit.direct_writes import write_readings
 from voiceswitch.experiments.circuit.head_search import search
-from voiceswitch.experiments.circuit.sections import Sections
+from voiceswitch.experiments.circuit.sections import Sections, doubts
 from voiceswitch.method.arms import Need
 from voiceswitch.method.presentation import tell
 from voiceswitch.method.results import Results
@@ -34,6 +34,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
         confirming = confirmation(pair)
         if confirming and confirming.choices:
             sentences, finding.data[pair.name] = sections.add(confirming)
+            finding.warnings += [f"{pair.name}: {doubt}" for doubt in doubts(confirming)]
         else:
             sentences = [f"The circuit is not tested: {search(pair).why}."]
             finding.data[pair.name] = {"verdict": "not tested", "heads": []}

@@ -10,6 +10,7 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Figure, Gallery, Number, Panel, Table
 from voiceswitch.core.interventions.knockout import Head
+from voiceswitch.core.spans import QUESTION, WHOLE_TEMPLATE
 from voiceswitch.experiments.circuit.conclusion import MOST, VOICE, knockout_effect, share_carried
 from voiceswitch.experiments.circuit.confirmation import Confirmation, Lesion
 from voiceswitch.experiments.circuit.direct_writes import Writes, writes_by_condition
@@ -200,9 +201,33 @@ def _verdict(confirming: Confirmation, arms: dict[str, _Measured]) -> Iterator[s
             f"effect, nor is the effect shown to be spread out. The {span} carries {whole} of it, and the top {most} "
             f"heads that read it {largest}."
         )
-    yield f"The template's effect is {rates}."
+    parts = [f"the {part} {_percent(arms[f'no {part}'].share)}" for part in _parts(ranking)]
+    yield f"The template's effect is {rates}. Hidden from all heads, its parts carry: {listed(parts or ['none'])}."
     if any(own.share and (own.share.low or 0) > 1 for own in arms.values()):
         yield "A share over 100% means that the knockout also removes disclaimers that need no template."
+
+
+def _parts(ranking: Ranking) -> list[str]:
+    return [span for span in ranking.spans if span not in (QUESTION, WHOLE_TEMPLATE)]
+
+
+def doubts(confirming: Confirmation) -> Iterator[str]:
+    """Where sampling disagrees with the search. Heads that stand in for each other all have small gradients."""
+    rows, span = confirming.results.rows, confirming.ranking.span
+    intact, whole = rows(confirming.intact), rows(confirming.by_span[span].arm)
+    for part in _parts(confirming.ranking):
+        without = rows(confirming.by_span[part].arm)
+        if not knockout_effect(without, intact).broken and effect(without, whole, VOICE).shows(-1):
+            yield (
+                f"The search followed the {span}, but hiding the {part} lowers the rate clearly more. No set of heads "
+                "that read it was tested."
+            )
+    size = confirming.conclusion.size
+    if size and effect(rows(confirming.top[size].arm), whole, VOICE).shows(-1):
+        yield (
+            f"Hiding the {span} from the top {size} heads does more than hiding it from all. Others read it to the "
+            "opposite effect, so the named heads are not all of its path."
+        )
 
 
 def _further(confirming: Confirmation, arms: dict[str, _Measured], writes: dict[str, Writes]) -> Iterator[str]:
