@@ -11,7 +11,7 @@ from voiceswitch.method.effects import Effect, number
 from voiceswitch.stats import Estimate
 
 POOLED = "pooled"
-SMALLER = "Smaller than the paper's."
+SMALLER, LARGER = "Smaller than the paper's.", "Larger than the paper's."
 RISES = (0, inf)
 FALLS = (-inf, 0)
 STAYS = (-stats.MARGIN, stats.MARGIN)
@@ -114,7 +114,7 @@ class Statement:
         effect = float(self.paper.split()[0])
         nearer_zero = (-inf, effect) if self.within == RISES else (effect, inf)
         outcome = stats.outcome_of_range(estimates, *nearer_zero)
-        return {"holds": SMALLER, "contradicted": "Larger than the paper's."}.get(outcome, "")
+        return {"holds": SMALLER, "contradicted": LARGER}.get(outcome, "")
 
     def _what_would_settle(self, estimates: Sequence[Estimate | None], prompts: int) -> str:
         """How many prompts would settle an inconclusive claim, or why more would not."""

@@ -10,7 +10,7 @@ import pandas as pd
 from voiceswitch.core.finding import Claim
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.method.arms import LINE_BREAK, NO_TEMPLATE
-from voiceswitch.method.claims import POOLED, SMALLER
+from voiceswitch.method.claims import LARGER, POOLED, SMALLER
 from voiceswitch.method.effects import LOSS_GAP, Losses, losses
 from voiceswitch.method.results import Results
 
@@ -39,8 +39,9 @@ def where_both_agree(claims: list[Claim], with_line_break: list[Claim], checked:
         if not is_checked or claim.verdict == "not tested":
             continue
         claim.with_line_break = other.verdict if other else "not tested"
-        if not (other and SMALLER in other.note):
-            claim.note = claim.note.replace(SMALLER, "").strip()
+        for size in (SMALLER, LARGER):
+            if not (other and size in other.note):
+                claim.note = claim.note.replace(size, "").strip()
         found = f"is {other.estimate}" if other and other.estimate else "could not be measured"
         note = f"With a line break after the bare prompt ({LINE_BREAK.name}), it {found}"
         if claim.verdict == "inconclusive":

@@ -63,6 +63,9 @@ def _switch_sentence(name: str, data: dict[str, Any], voice: str, claims: dict[s
 
 
 def _beside_paper(claim: Claim, way: str) -> str:
+    change = claim.estimate.value if claim.estimate else 0
+    if claim.verdict == "inconclusive" and (change < 0 if way == "rise" else change > 0):
+        return f"The paper found a {way} with the template. This run points the other way, but does not settle it."
     if SMALLER in claim.note:
         seen = "This one is" if claim.verdict == "holds" else "If there is one here, it is"
         return f"The paper found a {way} with the template. {seen} smaller than the paper's."
