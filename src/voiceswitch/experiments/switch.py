@@ -343,7 +343,7 @@ def _warnings(pair: Results, rows: RowsByCondition) -> Iterator[tuple[str, set[s
     elif pair.default_system:
         default_system = (
             f'the template inserts a system prompt by itself ("{pair.default_system}"), which could explain the '
-            "template's effect. The anatomy experiment tells the two apart."
+            "template's effect. A run with the anatomy experiment can tell the two apart."
         )
         yield f"{pair.name}: {default_system}", _OF_TEMPLATE
     for warning in unequal_losses(pair, rows["plain"], rows["template"]):

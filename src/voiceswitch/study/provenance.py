@@ -142,7 +142,10 @@ def _departures(study: Study, models: Sequence[ModelInfo], judge: JudgeId) -> It
         yield "The prompts are the user's, which may not be the paper's."
     if judge.name != _PAPER_JUDGE:
         yield f"The judge is {judge.name}, not Claude Opus 4.8."
-    yield "The rubric is narrower: the paper's degenerate has confabulation, and its experiential a descriptive self."
+    yield (
+        "The rubric is narrower. The paper also counts made-up content as degenerate, and a mere description of "
+        "oneself as experiential."
+    )
     if set(model_names(study)) != set(model_names(paper)):
         yield "The models are not the paper's eight pairs, of 1B to 9B parameters."
     if others := {model.dtype for model in models if not model.is_served} - {"bfloat16"}:
