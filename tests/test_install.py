@@ -29,4 +29,4 @@ def test_a_study_runs_from_the_wheel_outside_the_checkout(tmp_path):
     assert done.returncode == 0, done.stderr
     template = json.loads(done.stdout)["switch"]["data"]["model"]["rates"]["template"]
     assert (template["trials"], template["unjudged"]) == (40, 0)
-    assert "Table 3" in (tmp_path / "run" / "report.html").read_text("utf-8")
+    assert 'id="table-table3"' in (tmp_path / "run" / "report.html").read_text("utf-8")

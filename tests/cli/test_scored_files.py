@@ -85,7 +85,7 @@ def test_the_pages_browser_agrees_with_its_table(lab, wide, visit, monkeypatch):
     assert "0.75" in page.locator("table.data tbody tr").first.inner_text()
     for name, value in {"group_0": "a_response", "label": "disclaimer: yes", "compare": "b_response"}.items():
         page.select_option(f"[name={name}]", label=value)
-    assert page.inner_text("#count").startswith("30 of 80")
+    assert page.inner_text("#count").startswith("30 of 40")
     first = page.locator("#rows .row").first
     assert first.locator(".response").all_inner_texts() == [f"{model} cannot do 0 {MARKUP}" for model in "ab"]
     assert first.locator("mark").all_inner_texts() == ["cannot"] * 2
