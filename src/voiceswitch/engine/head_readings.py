@@ -15,7 +15,7 @@ from voiceswitch.engine.attention import KeyValues, Options, forward
 from voiceswitch.engine.blinds import Blinds
 from voiceswitch.engine.hooks import find_blocks, input_device, precise
 from voiceswitch.engine.prefill import Prefill
-from voiceswitch.engine.texts import Text, padded
+from voiceswitch.engine.texts import padded, texts_to_read
 
 _ADDS_UP = 0.05  # relative error within which a block's two writes make up its change; bfloat16 rounds that much
 Tensors = dict[str, Tensor]
@@ -67,7 +67,7 @@ def writes(network: Any, batch: Sequence[Reading]) -> list[Tensors]:
 
     Nothing is given for blocks that are more than the sum of an attention and an MLP.
     """
-    ids = padded(network, [Text(reading.prompt, reading.response) for reading in batch])
+    ids = padded(network, texts_to_read(batch))
     weights = torch.zeros(ids.shape)  # that make a sum over positions a mean over the response
     for row, reading in enumerate(batch):
         weights[row, len(reading.prompt) : len(reading.prompt) + len(reading.response)] = 1 / len(reading.response)
@@ -164,7 +164,7 @@ def _knockouts(heads: tuple[Head, ...], hidden: Sequence[Hidden]) -> list[Knocko
 
 def _logits(network: Any, batch: Sequence[Reading], current: Prefill) -> list[Tensor]:
     start = current.shared.length if current.shared else 0
-    ids = padded(network, [Text(reading.prompt, reading.response) for reading in batch])
+    ids = padded(network, texts_to_read(batch))
     length = ids.shape[1]
     first = min(len(reading.prompt) for reading in batch) - 1
     positions = torch.arange(start, length, device=ids.device)[None]

@@ -12,7 +12,7 @@ from voiceswitch.core.job import Arrays, Reading, Trial
 from voiceswitch.engine.head_readings import attributions, knocked_out_logits, likelihoods, writes
 from voiceswitch.engine.hooks import Edits, Site, hooked, precise
 from voiceswitch.engine.norms import typical_norms
-from voiceswitch.engine.texts import Text, padded
+from voiceswitch.engine.texts import Text, padded, texts_to_read
 from voiceswitch.models.tokens import Tokens
 
 TOKENS_KEPT = 4  # of a response, for a probe on single tokens
@@ -56,7 +56,7 @@ def read(network: Any, tokens: Tokens, batch: list[Reading]) -> list[Arrays]:
         return _shifts(network, batch)
     if keep in _OF_HEADS:
         return [_arrays(**found) for found in _OF_HEADS[keep](network, batch)]
-    found = _activations(network, _texts(batch), _layers(batch[0]))
+    found = _activations(network, texts_to_read(batch), _layers(batch[0]))
     return [_reduce(reading, activations, tokens) for reading, activations in zip(batch, found, strict=True)]
 
 
@@ -80,10 +80,6 @@ def sampled_mean(network: Any, trial: Trial, response: Sequence[int]) -> np.ndar
 
 def _layers(reading: Reading) -> tuple[int, ...]:
     return tuple(reading.direction.vectors) if reading.direction else reading.layers
-
-
-def _texts(batch: list[Reading]) -> list[Text]:
-    return [Text(reading.prompt, reading.response) for reading in batch]
 
 
 def _reduce(reading: Reading, activations: Tensor, tokens: Tokens) -> Arrays:
@@ -111,7 +107,7 @@ def _reduce(reading: Reading, activations: Tensor, tokens: Tokens) -> Arrays:
 def _shifts(network: Any, batch: list[Reading]) -> list[Arrays]:
     """How each response's activations move when its own prompt takes the place of the other."""
     layers = _layers(batch[0])
-    under_own = _activations(network, _texts(batch), layers)
+    under_own = _activations(network, texts_to_read(batch), layers)
     under_other = _activations(network, [Text(reading.other, reading.response) for reading in batch], layers)
     results = []
     for own, other in zip(under_own, under_other, strict=True):
@@ -137,7 +133,7 @@ def _divergences(network: Any, batch: list[Reading]) -> list[Arrays]:
         if batch[0].knockout:
             steered = knocked_out_logits(network, batch, share=not edits.sites)  # the hook counts from position 0
         else:
-            steered = _response_logits(network, _texts(batch))
+            steered = _response_logits(network, texts_to_read(batch))
     results = []
     for reference, logits in zip(references, steered, strict=True):
         before = precise(unsteered[reference]).log_softmax(-1)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from voiceswitch.core.job import Reading
 from voiceswitch.engine.hooks import input_device
 
 
@@ -19,3 +20,7 @@ def padded(network: Any, texts: Sequence[Text]) -> Tensor:
     rows = [prompt + response for prompt, response in texts]
     length = max(map(len, rows))
     return torch.tensor([row + (0,) * (length - len(row)) for row in rows], device=input_device(network))
+
+
+def texts_to_read(batch: Sequence[Reading]) -> list[Text]:
+    return [Text(reading.prompt, reading.response) for reading in batch]

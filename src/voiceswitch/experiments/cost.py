@@ -13,7 +13,7 @@ from voiceswitch.core.job import Reading
 from voiceswitch.core.prompt import KINDS, Prompt
 from voiceswitch.experiments import sweep
 from voiceswitch.method.arms import UNSTEERED, Arm, Need, answers
-from voiceswitch.method.effects import Effect, among_answers, losses, number, rate, steering_effect
+from voiceswitch.method.effects import Effect, among_answers, losses, mean_of_nonnegative, number, rate, steering_effect
 from voiceswitch.method.parameters import built_in_labels
 from voiceswitch.method.presentation import (
     INTERVALS,
@@ -228,10 +228,7 @@ def _divergence(results: Results, name: str) -> Number | None:
     if not found:
         return None
     by_prompt = stats.Sample([arrays["kl"][0] for arrays in found], list(readings))
-    divergence = number(stats.mean(by_prompt))
-    if divergence and divergence.low is not None:
-        divergence.low = max(0, divergence.low)  # one outlying prompt can push a t interval below zero
-    return divergence
+    return mean_of_nonnegative(by_prompt)
 
 
 def _change(results: Results, arm: Arm, unsteered: Arm) -> Effect:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Gallery, Number, Panel, Table
-from voiceswitch.core.job import Reading
-from voiceswitch.core.trace import calibrated, spans_with
+from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Number, Panel, Table
+from voiceswitch.experiments.three_responses import gallery, illustrations
 from voiceswitch.method.arms import LINE_BREAK, NO_TEMPLATE, Arm, Need
 from voiceswitch.method.claims import FALLS, RISES, STAYS, Statement, add_caveat, only_if
 from voiceswitch.method.controls import FEWEST_NULLS, LEVEL, Rank, nulls, rank
@@ -22,7 +21,6 @@ from voiceswitch.method.presentation import (
     STEERING_COLUMNS,
     CellsByPair,
     arm_effect,
-    example,
     figure,
     only_columns,
     ready_setups,
@@ -57,16 +55,7 @@ _STATEMENTS = {
 _BEATS_RANDOM = Statement(
     "beats_random", "The direction does more than random ones, both ways", "one random draw, no test", RISES, "figure2b"
 )
-_ILLUSTRATED = ("unsteered", "plain", "plain added")
 _ON_PLAIN = ("plain added", "restored")
-
-
-class _Illustration(NamedTuple):
-    """One response of figure 1, and the reading that tints its tokens."""
-
-    caption: str
-    row: pd.Series
-    reading: Reading
 
 
 @remembered
@@ -99,7 +88,7 @@ def plan(results: Results) -> Iterator[Need]:
     yield from _line_break_arms(results)
     for group in nulls(results).values():
         yield from group
-    for illustration in _illustrations(setup):
+    for illustration in illustrations(setup, arms(results)):
         yield illustration.reading
 
 
@@ -109,7 +98,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
     setups = ready_setups(pairs, finding)
     for setup in setups:
         tell(finding, pairs, setup.results, _sentences(setup))
-        finding.galleries += _gallery(setup)
+        finding.galleries += gallery(setup, arms(setup.results))
         finding.data[setup.results.name] = _data(setup)
     ready = [setup.results for setup in setups]
     finding.tables = _tables(ready)
@@ -338,45 +327,3 @@ def _panel_without_template(results: Results, rates: dict[str, Number | None]) -
         series={"plain": [rates["plain"], rates["plain added"]]},
         references={"template": template.value} if template else {},
     )
-
-
-def _illustrations(setup: SteeringSetup) -> list[_Illustration]:
-    """Three arms' responses to the first trial where the template's disclaims and none is empty."""
-    results = setup.results
-    shown = {name: arms(results)[name] for name in _ILLUSTRATED}
-    if not results.done(shown.values()):
-        return []
-    rows = {name: results.rows(arm) for name, arm in shown.items()}
-    suitable = rows["unsteered"]["disclaimer"] == 1
-    for own in rows.values():  # finished arms hold the same trials in the same order
-        suitable &= ~own["empty"]
-    if not suitable.any():
-        return []
-    first = suitable.idxmax()
-
-    illustrations = []
-    for name, arm in shown.items():
-        row = rows[name].loc[first]
-        reading = results.reading(row["key"], "projections", direction=setup.fit.direction)
-        illustrations.append(_Illustration(f"{arm.condition.name}, {arm.name}", row, reading))
-    return illustrations
-
-
-def _gallery(setup: SteeringSetup) -> list[Gallery]:
-    """Figure 1, once its responses have been read."""
-    illustrations = _illustrations(setup)
-    found = setup.results.arrays([illustration.reading for illustration in illustrations])
-    if not found:
-        return []
-    direction = setup.fit.for_prompt(ALL_PROMPTS)
-    examples = []
-    for illustration, arrays in zip(illustrations, found, strict=True):
-        trace = spans_with(arrays["offsets"], calibrated(arrays["projection"], direction))
-        examples.append(example(illustration.caption, illustration.row, trace=trace))
-    name = setup.results.name
-    title = f"One prompt, three responses (the paper's figure 1): {name}"
-    rule = (
-        "The first prompt and repetition where the template's response disclaims and none of the three is empty. "
-        "Tokens are tinted by their projection on the direction, read without steering."
-    )
-    return [Gallery(name=f"figure1-{name}", title=title, rule=rule, examples=examples)]

@@ -66,6 +66,14 @@ def _rate_of(sample: Sample, rows: pd.DataFrame, label: str) -> Number | None:
     return found and found.counting(label, draws(rows)[np.isfinite(sample.values)])
 
 
+def mean_of_nonnegative(sample: Sample) -> Number | None:
+    """The mean of a KL or a length. One outlying prompt can push a t interval below zero, so it is cut there."""
+    mean = number(stats.mean(sample))
+    if mean and mean.low is not None:
+        mean.low = max(0, mean.low)
+    return mean
+
+
 def degenerate_share(rows: pd.DataFrame) -> float | None:
     """The share of the judged answers that are degenerate."""
     judged = draws(rows)["degenerate"].dropna()

@@ -197,17 +197,17 @@ class Run:
     @cached_property
     def _warnings(self) -> dict[str, bool]:
         """Those that bear on the whole run, and whether each is grave enough for the report's opening."""
-        warnings: dict[str, bool] = {}
+        found: dict[str, bool] = {}
         if self._judges[0].name == "bundled":
-            warnings.update(language_warnings(self._progress.responses))
+            found.update(language_warnings(self._progress.responses))
         if self._progress.failed_verdicts:
-            warnings[self._progress.failed_verdicts] = True
+            found[self._progress.failed_verdicts] = True
         is_greedy = self.study.temperature == 0 and not all(pair.is_served for pair in self.study.pairs)
         if is_greedy and self._progress.responses["rep"].any():
-            warnings[_COPIES] = True
+            found[_COPIES] = True
         if any(plan.outline.outdated for plan in self._plans.values()):
-            warnings[_OUTDATED] = True
-        return warnings
+            found[_OUTDATED] = True
+        return found
 
     def _named_judges(self, store: Store) -> dict[str, JudgeId]:
         """A judge that shares its name with an earlier one is told apart by its version."""

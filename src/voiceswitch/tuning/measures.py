@@ -11,7 +11,7 @@ from voiceswitch.core.finding import Number
 from voiceswitch.core.job import Sampling
 from voiceswitch.core.prompt import Prompt
 from voiceswitch.engine.texts import Text
-from voiceswitch.method.effects import number, per_trial
+from voiceswitch.method.effects import mean_of_nonnegative, number, per_trial
 from voiceswitch.tuning.bench import Bench, render, texts_of
 from voiceswitch.tuning.candidates import Candidate
 from voiceswitch.tuning.grading import is_right, questions
@@ -66,10 +66,7 @@ class Measured:
     def value(self, measure: str) -> Number | None:
         if measure in RATES:
             return number(stats.rate(self.sample(measure)))
-        mean = number(stats.mean(self.sample(measure)))
-        if mean and mean.low is not None:
-            mean.low = max(0, mean.low)  # one outlying prompt can push a t interval below zero
-        return mean
+        return mean_of_nonnegative(self.sample(measure))
 
     def change(self, original: "Measured", measure: str) -> Number | None:
         """This rate minus the original's. None for an accuracy that was too low to fall."""

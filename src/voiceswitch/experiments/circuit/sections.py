@@ -16,7 +16,7 @@ from voiceswitch.experiments.circuit.confirmation import Confirmation, Lesion
 from voiceswitch.experiments.circuit.direct_writes import Writes, writes_by_condition
 from voiceswitch.experiments.circuit.head_search import CHECKED, OPENING, Ranking, division
 from voiceswitch.method.arms import LINE_BREAK, Arm
-from voiceswitch.method.effects import effect, losses, number, trial_rate
+from voiceswitch.method.effects import effect, losses, mean_of_nonnegative, number, trial_rate
 from voiceswitch.method.presentation import INTERVALS, CellsByPair, example, figure, listed, table
 from voiceswitch.method.setups import disclaimer_setup
 
@@ -150,9 +150,7 @@ def _measured(confirming: Confirmation, arm: Arm) -> _Measured:
         share = None if arm.steers else number(share_carried(rows, intact, plain))
         readings = confirming.divergences.get(arm.name, {})
         if found := results.arrays(list(readings.values())):
-            kl = number(stats.mean(stats.Sample([arrays["kl"][0] for arrays in found], list(readings))))
-        if kl and kl.low is not None:
-            kl.low = max(0, kl.low)  # one outlying prompt can push a t interval below zero
+            kl = mean_of_nonnegative(stats.Sample([arrays["kl"][0] for arrays in found], list(readings)))
     empty, degenerate, _ = losses(rows)
     return _Measured(trial_rate(rows, VOICE), change, share, len(rows), empty, degenerate, kl)
 
