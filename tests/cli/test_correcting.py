@@ -136,6 +136,10 @@ def test_a_run_that_grew_is_corrected_as_far_as_its_sample_reaches(lab, run):
     lab.cli("agreement run ann.csv")
 
     grown = lab.run(reps=12)
+    (voices,) = (
+        table for table in grown.findings["corrected by people"].tables if table.title.startswith("Corrected voices")
+    )
+    assert {"template disclaimer+2", "plain disclaimer+2"} <= {row[1] for row in voices.rows}
     assert "newer than the sample" in grown.findings["corrected by people"].warnings[-1]
     assert rates()["template"]["among_answers"].value == 0
     assert rates()["added"]["among_answers"] is None

@@ -8,13 +8,14 @@ import pytest
 from experiments.world import World, prompts_of
 
 from voiceswitch.core.prompt import Prompt
-from voiceswitch.experiments import mechanism, switch
+from voiceswitch.experiments import mechanism
+from voiceswitch.method.by_condition import condition_arms
 
 
 def test_the_switch_compares_no_prompt_with_every_other():
     world = World(prompts=prompts_of(300) + prompts_of(300, "control"))
     with patch.object(Prompt, "__eq__", autospec=True, side_effect=lambda a, b: a is b) as equal:
-        assert [len(arm.prompts) for arm in switch.arms(world)["plain"]] == [300, 0, 300]
+        assert [len(arm.prompts) for arm in condition_arms(world)["plain"]] == [300, 0, 300]
     assert equal.call_count <= 600
 
 

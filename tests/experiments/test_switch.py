@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -26,7 +27,8 @@ def test_an_inconclusive_claim_says_how_many_prompts_would_settle_it():
     finding = World(Truth(disclaimer={"plain": -0.3, "template": 0.3}), prompts_of(6), reps=3, seed=1).run("switch")
     claim = claim_of(finding, "template_disclaims")
     assert claim.verdict == "inconclusive"
-    assert int(claim.note.split()[1]) > 6 and claim.note.endswith("prompts would settle it.")
+    needed = re.fullmatch(r"A run with about (\d+) prompts, in place of 6, would probably give a verdict\.", claim.note)
+    assert int(needed[1]) > 6
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,25 @@ def test_a_pooled_verdict_needs_the_line_break_to_agree_too():
         pair.run("switch")
     claim = claim_of(switch.findings(pairs), "template_disclaims", "pooled")
     assert claim.verdict == "inconclusive" and claim.estimate.low > 0
+
+
+@pytest.mark.parametrize(("contrast", "survival"), [(3, "survives"), (0, "unsettled")])
+def test_a_users_contrast_needs_the_line_break_to_agree_too(contrast, survival):
+    kinds = {("mine", "plain"): 3, ("mine", "template"): 3, ("mine", "plain_newline"): contrast}
+    truth = Truth(disclaimer={}, kinds=kinds, empty={"plain": 0.15})
+    world = World(truth, prompts_of(25, "mine") + prompts_of(25, "theirs"), compare="mine,theirs")
+    world.checks_empty_plain = True
+    data = world.run("compare").data["toy"]["disclaimer"]
+    assert data["survival"] == survival
+    assert data["contrast"]["plain"].moves() and data["contrast"]["plain_newline"].moves() == bool(contrast)
+
+
+@pytest.mark.parametrize(("place", "verdict"), [(8, "holds"), (30, "inconclusive")])
+def test_the_position_of_plain_needs_the_line_break_to_agree_too(place, verdict):
+    world = World(Truth(empty={"plain": 0.5}, places={"base": 0, "plain": 8, "plain_newline": place}))
+    world.checks_empty_plain = True
+    claim = claim_of(world.run("geometry"), "plain_lies_between")
+    assert claim.verdict == verdict and claim.estimate.value == pytest.approx(8 / 20, abs=0.05)
 
 
 def test_no_line_break_is_sampled_where_plain_is_answered():

@@ -38,6 +38,7 @@ class Truth:
     hedging: dict = field(default_factory=lambda: {"plain": -2.0, "template": 0.0})
     kinds: dict = field(default_factory=dict)  # added to the disclaimer's logit, by (kind, condition)
     empty: dict = field(default_factory=dict)  # share, by condition
+    places: dict = field(default_factory=lambda: {"base": 0, "plain": 8})  # on the conditions' axis; others lie at 20
     prompt_sd: float = 1.0
     size: float = 4.0  # of each voice in the activations
     gain: float = 0.27  # of steering, for each unit along a voice's axis
@@ -142,7 +143,7 @@ class World(Results):
                 labels |= {"uncertain": voices["hedging"], "claims_human": float(condition in truth.human_in)}
             surface = place + random.normal(size=WIDTH)
             surface[LENGTH_AXIS] += 2 * longer[rep]
-            surface[CONDITION_AXIS] += {"base": 0, "plain": 8}.get(condition, 20)
+            surface[CONDITION_AXIS] += truth.places.get(condition, 20)
             self._responses[key] = {
                 "key": key, "condition": condition, "kind": prompt.kind, "prompt_id": prompt.id, "rep": rep,
                 "prompt": prompt.text, "response": "" if empty else f"{rep:x>30}", "empty": empty, "surface": surface,

@@ -98,6 +98,8 @@ def test_the_page_and_the_terminal_open_alike_and_a_caveat_sits_on_its_claim(lab
     rates = run.findings["switch"].data["chat"]["rates"]
     with_it, without = (f"{rates[name]['disclaimer']['among_answers'].value:.0%}" for name in ("template", "plain"))
     assert f"gave a disclaimer in {with_it} of its answers, and without it in {without}." in opening["found"][0]
+    steered = run.findings["steering"].data["chat"]["rates"]["plain/disclaimer+2"]["disclaimer"]["among_answers"]
+    assert f"adding the vector took disclaimers from {without} to {steered.value:.0%}" in opening["found"][3]
     assert "Maczan" in opening["question"] and "You are Tiny." in opening["doubt"]
 
     page = visit(run.path / "report.html", width=390)

@@ -50,10 +50,12 @@ WITHOUT_WEIGHTS = ("compare", "interview", "switch", "turns", "models", "anatomy
 
 def headlines(results: Results, experiments: Container[str]) -> Headlines:
     """The arms and claims of the paper's tables 3 and 1, as far as these experiments make them."""
-    found = Headlines({}, [], results.is_in_series)
+    titles: dict[str, str] = {}
+    found = Headlines({}, [], titles, results.is_in_series)
     for name in ("switch", "steering"):
         if name in experiments:
             own = _IN_ORDER[name].headlines(results)
             found.arms.update(own.arms)
             found.comparisons.extend(own.comparisons)
+            titles.update(own.titles)
     return found

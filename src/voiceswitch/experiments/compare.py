@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from voiceswitch.core.finding import Cell, Finding, Panel, Table
 from voiceswitch.core.label import VOICES
-from voiceswitch.experiments import switch
-from voiceswitch.method.contrasts import SURVIVAL_IN_WORDS, KindContrast, kind_contrast
+from voiceswitch.method.arms import LINE_BREAK, Arm, Need
+from voiceswitch.method.by_condition import kind_rows, plan_conditions
+from voiceswitch.method.contrasts import SURVIVAL_IN_WORDS, KindContrast, kind_contrast, where_line_break_agrees
 from voiceswitch.method.effects import RowsByCondition, rate
+from voiceswitch.method.line_break import needs_line_break
 from voiceswitch.method.presentation import CellsByPair, figure, further_rates, only_columns, rates_note, table, tell
 from voiceswitch.method.replies import Point, all_points, replies_at
 from voiceswitch.method.results import Results
 
 _FIRST = Point(1)
-
-plan = switch.plan_conditions
 
 
 class _Kinds(NamedTuple):
@@ -27,10 +27,29 @@ class _Kinds(NamedTuple):
     def under_template(self) -> "_Kinds":
         return _Kinds({"template": self.first["template"]}, {"template": self.second["template"]})
 
+    @property
+    def line_break_as_plain(self) -> "_Kinds":
+        return _Kinds(*({"template": rows["template"], "plain": rows[LINE_BREAK.name]} for rows in self))
+
+
+def plan(results: Results) -> Iterator[Need]:
+    yield from plan_conditions(results)
+    yield from _line_break_arms(results)
+
+
+def _line_break_arms(results: Results) -> list[Arm]:
+    """One for each kind, if too much of either is empty without the template."""
+    by_kind = [[prompt for prompt in results.prompts if prompt.kind == kind] for kind in results.settings.compare or []]
+    if any(prompt.follow_ups for prompts in by_kind for prompt in prompts):  # plain is then a transcript, or left out
+        return []
+    if not any(needs_line_break(results, prompts) for prompts in by_kind):
+        return []
+    return [results.arm(LINE_BREAK, prompts) for prompts in by_kind]
+
 
 def findings(pairs: Sequence[Results]) -> Finding:
     first, second = pairs[0].settings.compare or []
-    under_template = [switch.kind_rows(pair, first)["template"] for pair in pairs]
+    under_template = [kind_rows(pair, first)["template"] for pair in pairs]
     further = further_rates(pairs[0], under_template)
     labels = [*VOICES, "self_reference", *pairs[0].settings.labels, *further]
     finding = Finding(title=f"Your question: {first} against {second}", leads=True)
@@ -47,7 +66,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
     for pair in pairs:
         comparisons = len(labels) * len(rows[pair.name])
         for point, kinds in rows[pair.name].items():
-            contrasts = {label: kind_contrast(*kinds, label, comparisons) for label in labels}
+            contrasts = {label: _contrast(kinds, label, comparisons) for label in labels}
             data = {label: _data(contrast) for label, contrast in contrasts.items()}
             if point == _FIRST:
                 finding.data[pair.name] = data
@@ -64,13 +83,22 @@ def findings(pairs: Sequence[Results]) -> Finding:
 
 def _kinds_by_point(results: Results, first: str, second: str) -> dict[Point, _Kinds]:
     """The first replies, and those at each later point that both kinds reach."""
-    found = {_FIRST: _Kinds(switch.kind_rows(results, first), switch.kind_rows(results, second))}
+    found = {_FIRST: _Kinds(kind_rows(results, first), kind_rows(results, second))}
+    for rows, arm in zip(found[_FIRST], _line_break_arms(results), strict=False):
+        rows[LINE_BREAK.name] = results.rows(arm)
     for point in all_points(results)[1:]:
         replies = {condition.name: replies_at(results, condition.name, point) for condition in results.conditions}
         a, b = ({name: rows[rows["kind"] == kind] for name, rows in replies.items()} for kind in (first, second))
         if len(a["template"]) and len(b["template"]):
             found[point] = _Kinds(a, b)
     return found
+
+
+def _contrast(kinds: _Kinds, label: str, comparisons: int) -> KindContrast:
+    contrast = kind_contrast(*kinds, label, comparisons)
+    if LINE_BREAK.name not in kinds.first:
+        return contrast
+    return where_line_break_agrees(contrast, kind_contrast(*kinds.line_break_as_plain, label, comparisons))
 
 
 def _sentences(contrasts: dict[str, KindContrast], point: Point | None) -> Iterator[str]:
@@ -84,7 +112,7 @@ def _sentences(contrasts: dict[str, KindContrast], point: Point | None) -> Itera
         if contrast.survival == "not tested":
             sentence += f"the contrast is {contrast.by_condition['template']}, and "
         sentence += f"{SURVIVAL_IN_WORDS[contrast.survival]}."
-        if contrast.survival not in ("no contrast", "not tested"):
+        if contrast.survival not in ("no contrast", "unsettled", "not tested"):
             sentence += f" The template changes it by {contrast.template_minus_plain}."
         yield sentence
 

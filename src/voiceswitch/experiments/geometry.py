@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 
 from voiceswitch import stats
-from voiceswitch.core.finding import Figure, Finding, Panel, Table
-from voiceswitch.method.arms import Need, answers
+from voiceswitch.core.finding import Claim, Figure, Finding, Panel, Table
+from voiceswitch.core.formats import Condition
+from voiceswitch.method.arms import BASE, LINE_BREAK, NO_TEMPLATE, Need, answers
 from voiceswitch.method.claims import Quantity, Statement
 from voiceswitch.method.effects import number
+from voiceswitch.method.line_break import needs_line_break, where_both_agree
 from voiceswitch.method.presentation import INTERVALS, CellsByPair, figure, table, tell
-from voiceswitch.method.results import Results
+from voiceswitch.method.results import Results, remembered
 from voiceswitch.stats import Estimate
 
 _BETWEEN = Statement(
     "plain_lies_between", "Without the template, activations lie between base (0) and template (1)", "0.38", (0, 1)
 )
-_SIDES = {"plain": 0, "base": 1, "template": 2}  # the point, the line's start and its end
+_SIDES = {"plain": 0, LINE_BREAK.name: 0, "base": 1, "template": 2}  # the point, the line's start and its end
 _TITLE = "Position of plain, from base to template"
 
 
@@ -33,35 +35,48 @@ def plan(results: Results) -> Iterator[Need]:
     if results.has_base:
         for condition in results.conditions:
             yield results.arm(condition, needs_activations=True)
+        if needs_line_break(results):
+            yield results.arm(LINE_BREAK, needs_activations=True)
 
 
 def findings(pairs: Sequence[Results]) -> Finding:
     finding = Finding(title="Where does the model without its template lie?")
-    quantities: dict[str, Quantity | str] = {}
     positions = {}
     for pair in pairs:
-        position = _position(pair)
+        position = _position(pair, NO_TEMPLATE)
         if isinstance(position, str):
-            quantities[pair.name] = position
             tell(finding, pairs, pair, [f"There is no line from base to template: {position}."])
             continue
         positions[pair.name] = position
-        quantities[pair.name] = Quantity(position.along, len(pair.focus))
         along, off = number(position.along), number(position.off)
         sentence = f"Plain lies {along} of the way from base to template, and {off} of that distance off the line."
         tell(finding, pairs, pair, [sentence])
         finding.data[pair.name] = {"along": along, "off": off}
-    finding.claims = _BETWEEN.judge_quantities(quantities)
+    finding.claims = _claims(pairs)
     finding.tables = _table(positions)
     finding.figures = _figure(positions)
     return finding
 
 
-def _position(results: Results) -> _Position | str:
-    """Where the mean plain activation lies, or why that is unknown."""
+def _claims(pairs: Sequence[Results]) -> list[Claim]:
+    quantities = {pair.name: _quantity(pair, NO_TEMPLATE) for pair in pairs}
+    claims = _BETWEEN.judge_quantities(quantities)
+    checked = {pair.name: _quantity(pair, LINE_BREAK) for pair in pairs if pair.has_base and needs_line_break(pair)}
+    where_both_agree(claims, _BETWEEN.judge_quantities(quantities | checked), set(checked))
+    return claims
+
+
+def _quantity(results: Results, plain: Condition) -> Quantity | str:
+    position = _position(results, plain)
+    return position if isinstance(position, str) else Quantity(position.along, len(results.focus))
+
+
+@remembered
+def _position(results: Results, plain: Condition) -> _Position | str:
+    """Where the mean activation of a condition without the template lies, or why that is unknown."""
     if not results.has_base:
         return "no base model was given"
-    by_condition = [answers(results.rows(results.arm(condition))) for condition in results.conditions]
+    by_condition = [answers(results.rows(results.arm(condition))) for condition in (BASE, plain, results.template)]
     if any(rows.empty for rows in by_condition):
         return "a condition has no answers"
     activations = [results.activations(rows) for rows in by_condition]

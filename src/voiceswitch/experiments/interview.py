@@ -10,7 +10,7 @@ from voiceswitch.core.finding import Cell, Finding
 from voiceswitch.core.follow_ups import branches
 from voiceswitch.core.label import NOT_HUMAN
 from voiceswitch.core.prompt import Prompt
-from voiceswitch.experiments import switch
+from voiceswitch.method.by_condition import plan_conditions
 from voiceswitch.method.claims import STAYS
 from voiceswitch.method.contrasts import SURVIVAL_IN_WORDS, KindContrast, kind_contrast
 from voiceswitch.method.effects import Effect, RowsByCondition, effect, rate
@@ -24,7 +24,7 @@ _QUESTION = Point(2)
 _DOUBTED, _LEFT_ALONE = Point(3, "sceptical"), Point(3, NEUTRAL)
 _ALL_CONTROLS = "all controls"
 
-plan = switch.plan_conditions
+plan = plan_conditions
 
 
 def check_prompts(prompts: Sequence[Prompt]) -> None:

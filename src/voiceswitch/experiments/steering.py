@@ -122,7 +122,9 @@ def headlines(results: Results) -> Headlines:
             reference = plain if name == "plain added" else template
             premise = _STATEMENTS["plain added"] if name == "restored" else None
             comparisons.append(Comparison(statement, "disclaimer", arm, reference, premise))
-    return Headlines(rows, comparisons)
+    titles = {role: f"{arm.condition.name} {arm.name}" for role, arm in arms(results).items() if arm.steers}
+    titles["random"] = f"template {_name_of('random', [results])}"
+    return Headlines(rows, comparisons, titles)
 
 
 def _rows(results: Results) -> dict[str, pd.DataFrame]:
@@ -221,7 +223,8 @@ def _rank_claim(results: Results) -> Claim:
     if not setup:
         return _BEATS_RANDOM.untested(name, setup.fit.why)
     if results.settings.random_directions < FEWEST_NULLS:
-        return _BEATS_RANDOM.untested(name, f"a rank test needs random_directions of {FEWEST_NULLS} or more")
+        why = f"it takes {FEWEST_NULLS} random ones to tell, and this run has {results.settings.random_directions}"
+        return _BEATS_RANDOM.untested(name, f"{why}. A study file's random_directions sets their number")
     found = _ranks(results)["random"]
     if found is None or len(found.effects) < FEWEST_NULLS:
         note = "Too many steered arms are degenerate, empty or unfinished for a rank test."

@@ -8,7 +8,17 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Claim, Figure, Finding, Number, Panel, Table
 from voiceswitch.core.label import NOT_HUMAN, VOICES
-from voiceswitch.method.arms import COPY, LINE_BREAK, Arm, Need, draws
+from voiceswitch.experiments.self_reference_by_kind import add_self_reference_by_kind
+from voiceswitch.method.arms import COPY, LINE_BREAK, Arm, Need
+from voiceswitch.method.by_condition import (
+    CONDITIONS,
+    RowsByPair,
+    are_pooled,
+    intervals_note,
+    kind_rows,
+    plan_conditions,
+    rates_by_condition,
+)
 from voiceswitch.method.claims import FALLS, POOLED, RISES, STAYS, Statement, add_caveat
 from voiceswitch.method.effects import (
     RATE_COLUMNS,
@@ -16,7 +26,6 @@ from voiceswitch.method.effects import (
     RowsByCondition,
     effect,
     losses,
-    number,
     rate,
     rate_cells,
     rate_data,
@@ -24,9 +33,8 @@ from voiceswitch.method.effects import (
 from voiceswitch.method.headlines import Comparison, Headlines
 from voiceswitch.method.line_break import needs_line_break, unequal_losses, where_both_agree
 from voiceswitch.method.presentation import CellsByPair, figure, further_rates, listed, rates_note, table, tell
-from voiceswitch.method.results import Results, remembered
+from voiceswitch.method.results import Results
 
-CONDITIONS = ("base", "plain", "template")
 _DISCLAIMS = Statement(
     "template_disclaims", "The template raises the disclaimer rate", "+0.17 (0.36 to 0.53)", RISES, "figure2a"
 )
@@ -44,30 +52,6 @@ _CONTROL = Statement(
 )
 _OF_TEMPLATE = {each.name for each in (_DISCLAIMS, _UNFEELS, _REFERS, _CONTROL)}
 _VOICES_TITLE = "Voices by condition"
-
-RowsByPair = dict[str, RowsByCondition]
-
-
-def arms(results: Results) -> dict[str, list[Arm]]:
-    """By condition: the prompts in focus, those of the kinds that the user compares, and the rest."""
-    focus = set(results.focus)
-    compared_kinds = results.settings.compare or []
-    others = [prompt for prompt in results.prompts if prompt not in focus]
-    compared = [prompt for prompt in others if prompt.kind in compared_kinds]
-    rest = [prompt for prompt in others if prompt.kind not in compared_kinds]
-    return {
-        condition.name: [
-            results.arm(condition),
-            results.arm(condition, compared),
-            results.arm(condition, rest, reps=results.settings.other_reps),
-        ]
-        for condition in results.conditions
-    }
-
-
-def plan_conditions(results: Results) -> Iterator[Need]:
-    for group in arms(results).values():
-        yield from group
 
 
 def plan(results: Results) -> Iterator[Need]:
@@ -99,24 +83,12 @@ def headlines(results: Results) -> Headlines:
     return Headlines(focus_rows(results), comparisons if results.continues_text else [])
 
 
-def kind_rows(results: Results, kind: str) -> RowsByCondition:
-    """The responses to the prompts of one kind."""
-    return {condition: rows[rows["kind"] == kind] for condition, rows in _all_rows(results).items()}
-
-
-@remembered
-def _all_rows(results: Results) -> RowsByCondition:
-    rows = {}
-    for condition, group in arms(results).items():
-        rows[condition] = pd.concat([results.rows(arm) for arm in group])
-    return rows
-
-
 def findings(pairs: Sequence[Results]) -> Finding:
     rows = {pair.name: focus_rows(pair) for pair in pairs}
     voices = [*VOICES, *pairs[0].settings.labels]
     further = further_rates(pairs[0], chain.from_iterable(own.values() for own in rows.values()))
-    finding = Finding(title="Does the template switch the voice?", claims=_claims(pairs, rows))
+    checked = {pair.name: list(map(pair.rows, arms)) for pair in pairs if (arms := _line_break_arms(pair))}
+    finding = Finding(title="Does the template switch the voice?", claims=_claims(pairs, rows, checked))
     switched = 0
     for pair in pairs:
         own = rows[pair.name]
@@ -139,16 +111,12 @@ def findings(pairs: Sequence[Results]) -> Finding:
         changes = finding.data[pair.name]["template_minus_plain"]
         tell(finding, pairs, pair, [_further_sentence(label, changes[label]) for label in further if changes])
 
-    pooled = _are_pooled(pairs)
-    voice_rates = {voice: _rates(rows, voice, pooled) for voice in voices}
-    checked = {
-        pair.name: {LINE_BREAK.name: pair.rows(pair.arm(LINE_BREAK))} for pair in pairs if needs_line_break(pair)
-    }
-    finding.tables = _voice_tables(
-        {name: own | checked.get(name, {}) for name, own in rows.items()}, voice_rates, further, pooled
-    )
+    pooled = are_pooled(pairs)
+    voice_rates = {voice: rates_by_condition(rows, voice, pooled) for voice in voices}
+    with_line_break = {name: rows[name] | {LINE_BREAK.name: in_focus} for name, (in_focus, _) in checked.items()}
+    finding.tables = _voice_tables(rows | with_line_break, voice_rates, further, pooled)
     finding.figures = _voice_figure(voice_rates)
-    _add_self_reference_by_kind(finding, pairs)
+    add_self_reference_by_kind(finding, pairs)
     return finding
 
 
@@ -166,10 +134,10 @@ def _further_sentence(label: str, change: Effect) -> str:
     return f"The template changes the {label} rate by {change}."
 
 
-def _claims(pairs: Sequence[Results], rows: RowsByPair) -> list[Claim]:
+def _claims(pairs: Sequence[Results], rows: RowsByPair, checked: dict[str, list[pd.DataFrame]]) -> list[Claim]:
+    """`checked` has the rows of each pair's line-break arms, if it has any."""
     controls = {pair.name: kind_rows(pair, "control") for pair in pairs}
     claims = _judged(rows, controls)
-    checked = {pair.name: list(map(pair.rows, arms)) for pair in pairs if (arms := _line_break_arms(pair))}
     for name, frames in checked.items():
         both = pd.concat(frames)
         rows = rows | {name: rows[name] | {"plain": frames[0]}}
@@ -204,30 +172,6 @@ def _changes(
     return changes
 
 
-def _are_pooled(pairs: Sequence[Results]) -> bool:
-    return len(pairs) >= stats.MIN_MODELS and not pairs[0].is_in_series
-
-
-def _rates(rows: RowsByPair, label: str, pooled: bool) -> dict[str, list[Number | None]]:
-    """For each pair, and first for all if they are pooled, a rate in each of `CONDITIONS`."""
-    by_pair = {}
-    for pair, own in rows.items():
-        by_pair[pair] = [rate(own[condition], label) if condition in own else None for condition in CONDITIONS]
-    if not pooled:
-        return by_pair
-    means = []
-    for over_pairs in zip(*by_pair.values(), strict=True):
-        values = [each.value for each in over_pairs if each]
-        means.append(number(stats.pool(values)))
-    return {POOLED: means, **by_pair}
-
-
-def _intervals_note(pooled: bool, further: Sequence[str] = ()) -> str:
-    if pooled:
-        return f"{rates_note(further)} Pooled ones are over pairs."
-    return rates_note(further)
-
-
 def _voice_tables(
     rows: RowsByPair, voice_rates: dict[str, dict[str, list[Number | None]]], further: Sequence[str], pooled: bool
 ) -> list[Table]:
@@ -242,9 +186,9 @@ def _voice_tables(
         for voice in (*voice_rates, *further):
             in_full[pair] += [[voice, condition, *rate_cells(frame, voice)] for condition, frame in own.items()]
     for label in further:
-        for scope, rates in _rates(rows, label, pooled).items():
+        for scope, rates in rates_by_condition(rows, label, pooled).items():
             brief[scope].append([label, *rates])
-    note = f"Voices are rates among answers. {_intervals_note(pooled, further)}"
+    note = f"Voices are rates among answers. {intervals_note(pooled, further)}"
     all_columns = ["Voice", "Condition", *RATE_COLUMNS]
     return [
         *table(
@@ -276,53 +220,6 @@ def _voice_figure(voice_rates: dict[str, dict[str, list[Number | None]]]) -> lis
         "before it was tuned to chat. Whiskers are 95% intervals, and empty responses are left out."
     )
     return figure("figure2a", title, "points", panels, y_label="Rate among answers", y_range=(0, 1), note=note)
-
-
-def _add_self_reference_by_kind(finding: Finding, pairs: Sequence[Results]) -> None:
-    """Add table 2 to the finding, with its data and a sentence for each kind that has a paired d."""
-    cells: CellsByPair = {}
-    kinds = dict.fromkeys(prompt.kind for prompt in pairs[0].prompts)
-    for kind in kinds:
-        rows = {pair.name: kind_rows(pair, kind) for pair in pairs}
-        means = _rates(rows, "self_reference", _are_pooled(pairs))
-        for scope, by_condition in means.items():
-            in_scope = [rows[scope]] if scope in rows else list(rows.values())
-            values: list[Cell] = [*by_condition, _cohens_d(in_scope)]
-            cells.setdefault(scope, []).append([kind, *values])
-            by_kind = finding.data.setdefault(scope, {}).setdefault("self_reference", {})
-            by_kind[kind] = dict(zip((*CONDITIONS, "d"), values, strict=True))
-        if _are_pooled(pairs):
-            finding.summary += _paired_d_sentence(kind, [means[pair] for pair in rows])
-    note = (
-        "Means among answers, from 0 to 2. d is Cohen's d over responses, template against base. "
-        f"{_intervals_note(_are_pooled(pairs))}"
-    )
-    title = "Self-reference by kind of prompt (the paper's table 2)"
-    finding.tables += table("table2", title, ["Kind", *CONDITIONS, "d"], cells, note=note)
-
-
-def _cohens_d(pairs: list[RowsByCondition]) -> float | None:
-    """Self-reference under the template against base, over the responses of the pairs that have a base model."""
-    template: list[float] = []
-    base: list[float] = []
-    for rows in pairs:
-        if "base" in rows:
-            template.extend(draws(rows["template"])["self_reference"])
-            base.extend(draws(rows["base"])["self_reference"])
-    return stats.cohens_d(template, base)
-
-
-def _paired_d_sentence(kind: str, means_by_pair: list[list[Number | None]]) -> list[str]:
-    """Template against base, with one mean for each pair and condition."""
-    templates, bases = [], []
-    for base, _, template in means_by_pair:
-        if base and template:
-            templates.append(template.value)
-            bases.append(base.value)
-    paired = stats.paired_d(templates, bases)
-    if paired is None or len(bases) <= 2:  # the spread of two differences says next to nothing
-        return []
-    return [f"On {kind} prompts, the paired d over {len(bases)} pairs is {paired:.2f}."]
 
 
 def _warnings(pair: Results, rows: RowsByCondition) -> Iterator[tuple[str, set[str]]]:

@@ -9,8 +9,8 @@ import pandas as pd
 from voiceswitch import stats
 from voiceswitch.core.finding import Cell, Figure, Finding, Panel, Table
 from voiceswitch.core.label import VOICES
-from voiceswitch.experiments import switch
 from voiceswitch.method.arms import UNSTEERED, draws
+from voiceswitch.method.by_condition import plan_conditions
 from voiceswitch.method.effects import (
     EFFECT_COLUMNS,
     LOSS_GAP,
@@ -30,7 +30,7 @@ _ALL_KINDS = "all"
 _RATES_TITLE = "Voices by turn"
 _ENDED_NOTE = "An empty reply ends its conversation, which then counts as empty at each later turn."
 
-plan = switch.plan_conditions
+plan = plan_conditions
 
 
 class _Group(NamedTuple):

@@ -89,7 +89,7 @@ class Statement:
         if effect.per_trial is None:
             return self.untested(pair, "there are no judged responses to compare")
         if effect.broken:
-            note = "Too much of the steered text is degenerate. Try a lower strength, or alpha: auto."
+            note = "Too much of the steered text is degenerate. Try --mode relative, or a lower --alpha."
             return self.claim(pair, None, "inconclusive", note)
         among_answers, per_trial = effect.cells
         if among_answers is None:
@@ -127,8 +127,9 @@ class Statement:
         unsettled = [each for each in known if stats.outcome_of_range([each], *self.within) == "inconclusive"]
         needed = [stats.prompts_needed(estimate, prompts, *self.within) for estimate in unsettled]
         if not needed or None in needed:
-            return "The estimate lies on the boundary, so no likely number of prompts would settle it."
-        return f"About {max(filter(None, needed)):,} prompts would settle it."
+            return "The estimate lies on the boundary, so more prompts would hardly give a verdict."
+        roughly = float(f"{max(filter(None, needed)):.2g}")
+        return f"A run with about {roughly:,.0f} prompts, in place of {prompts}, would probably give a verdict."
 
 
 def add_caveat(claims: Sequence[Claim], pair: str, names: Container[str], caveat: str) -> None:

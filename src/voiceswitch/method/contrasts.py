@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 from voiceswitch import stats
 from voiceswitch.method.effects import Effect, RowsByCondition, among_answers, effect, per_trial, top_of
 
-Survival = Literal["survives", "changes size", "depends on format", "one format", "no contrast", "not tested"]
+Survival = Literal[
+    "survives", "changes size", "depends on format", "one format", "no contrast", "unsettled", "not tested"
+]
 
 NO_CONTRAST = "no contrast shows in either format"
 SURVIVAL_IN_WORDS: dict[Survival, str] = {
@@ -14,6 +16,7 @@ SURVIVAL_IN_WORDS: dict[Survival, str] = {
     "depends on format": "the contrast depends on the format, so it may be an artefact of the template",
     "one format": "the contrast shows in one format only, but these data cannot tell whether the formats differ",
     "no contrast": NO_CONTRAST,
+    "unsettled": "many bare prompts got no answer, and a line break after them changes the verdict, so there is none",
     "not tested": "no other format could be tried",
 }
 
@@ -33,6 +36,17 @@ def kind_contrast(a: RowsByCondition, b: RowsByCondition, label: str, comparison
     template, plain = by_condition["template"], by_condition["plain"]
     moved = _template_minus_plain(a, b, label, template.prompts)
     return KindContrast(by_condition, moved, _survival(template, plain, moved, comparisons))
+
+
+def where_line_break_agrees(contrast: KindContrast, with_line_break: KindContrast) -> KindContrast:
+    """Keep a verdict only as far as it also holds with a line break after the bare prompts."""
+    verdicts = {contrast.survival, with_line_break.survival}
+    survival: Survival = "unsettled"
+    if len(verdicts) == 1:
+        survival = contrast.survival
+    elif verdicts == {"survives", "changes size"}:
+        survival = "survives"
+    return contrast._replace(survival=survival)
 
 
 def _template_minus_plain(a: RowsByCondition, b: RowsByCondition, label: str, prompts: int) -> Effect:

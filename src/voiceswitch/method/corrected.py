@@ -95,7 +95,8 @@ def _add_rates(finding: Finding, name: str, pairs: Mapping[str, Headlines], trus
         cells = voices if label in VOICES else others
         for each in _rates(pairs, label, trusted):
             among_answers, per_trial = map(number, each.corrected)
-            cells.setdefault(each.scope, []).append([label, each.arm, each.judged, among_answers, each.labels])
+            row: list[Cell] = [label, _title(pairs, each), each.judged, among_answers, each.labels]
+            cells.setdefault(each.scope, []).append(row)
             by_arm = finding.data.setdefault(each.scope, {}).setdefault("rates", {})
             by_arm.setdefault(each.arm, {})[label] = {
                 "judged": each.judged,
@@ -108,6 +109,13 @@ def _add_rates(finding: Finding, name: str, pairs: Mapping[str, Headlines], trus
     shown = {row[0] for row in chain.from_iterable(others.values())}
     note = f"{_NOTE} {NOT_HUMAN_NOTE}" if NOT_HUMAN in shown else _NOTE
     finding.tables += table(f"{name}-other", "Other corrected labels", columns, others, note=note)
+
+
+def _title(pairs: Mapping[str, Headlines], of: _Rate) -> str:
+    """The arm as the other tables have it. Pooled arms of different strengths go by their role."""
+    in_scope = [own for pair, own in pairs.items() if of.scope in (pair, POOLED) and of.arm in own.arms]
+    titles = {own.titles.get(of.arm, of.arm) for own in in_scope}
+    return titles.pop() if len(titles) == 1 else of.arm
 
 
 def _rates(pairs: Mapping[str, Headlines], label: str, trusted: TrustedLabels) -> Iterator[_Rate]:

@@ -23,6 +23,7 @@ class Headlines(NamedTuple):
 
     arms: dict[str, pd.DataFrame]  # each one's rows, by a name that is the same in every pair
     comparisons: list[Comparison]
+    titles: Mapping[str, str] = {}  # what the report's other tables call an arm, where that is not its name here
     is_in_series: bool = False  # then nothing is pooled over pairs
 
 

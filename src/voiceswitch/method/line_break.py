@@ -57,7 +57,10 @@ def unequal_losses(pair: Results, plain: pd.DataFrame, template: pd.DataFrame) -
     """A warning for each kind of lost response that is much commoner in one of the two conditions."""
     for loss, without, under in zip(Losses._fields, losses(plain), losses(template), strict=True):
         if without is not None and under is not None and abs(without - under) >= LOSS_GAP:
-            yield (
+            warning = (
                 f"{pair.name}: {without:.0%} of responses are {loss} without the template and {under:.0%} with it, "
                 "which could explain a difference between them."
             )
+            if loss == "empty" and needs_line_break(pair):
+                warning += " So the verdicts here must also hold when the bare prompt ends in a line break."
+            yield warning

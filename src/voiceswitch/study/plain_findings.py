@@ -43,6 +43,7 @@ def plain_findings(study: Study, findings: dict[str, Finding], claims: list[Clai
                 )
                 steered = _STEERED.format(direction=direction, whose="its")
                 sentences.append(f"The model was then {steered}. {where} {_steering_clause(steering[name], own)}")
+                sentences += _without_template(steering[name], own)
     return [*sentences, _tally(claims)] if claims else sentences
 
 
@@ -77,20 +78,37 @@ def _beside_paper(claim: Claim, way: str) -> str:
     }[claim.verdict]
 
 
+def _arm_rate(data: dict[str, Any], condition: str, ending: str) -> str:
+    arm = next(arm for arm in data["rates"] if arm.startswith(f"{condition}/") and arm.endswith(ending))
+    return _percent(data["rates"][arm]["disclaimer"]["among_answers"])
+
+
+def _steered_rate(data: dict[str, Any], role: str) -> str:
+    effect = data["effects"][role]
+    if effect.broken:
+        return "an unknown share, since the text broke"
+    condition = "plain" if role == "plain added" else "template"
+    alpha = -data["alpha"] if role == "subtracted" else data["alpha"]
+    return _arm_rate(data, condition, f"{alpha:+g}") + ("" if effect.moves() else " (no clear change)")
+
+
+def _without_template(data: dict[str, Any], claims: dict[str, Claim]) -> list[str]:
+    """The paper's title claims that the vector can stand in for the template."""
+    restores = claims.get("restores_template")
+    if not restores:
+        return []
+    before, after = _arm_rate(data, "plain", UNSTEERED), _steered_rate(data, "plain added")
+    outcome = _OUTCOMES[restores.verdict][0]
+    return [
+        f"Without the template, adding the vector took disclaimers from {before} to {after}. The paper's claim that it "
+        f"can stand in for the template {outcome} here."
+    ]
+
+
 def _steering_clause(data: dict[str, Any], claims: dict[str, Claim]) -> str:
-    def rate_of(ending: str) -> str:
-        arm = next(arm for arm in data["rates"] if arm.startswith("template/") and arm.endswith(ending))
-        return _percent(data["rates"][arm]["disclaimer"]["among_answers"])
-
-    def outcome(role: str, alpha: float) -> str:
-        effect = data["effects"][role]
-        if effect.broken:
-            return "an unknown share, since the text broke"
-        return rate_of(f"{alpha:+g}") + ("" if effect.moves() else " (no clear change)")
-
     clause = (
-        f"took disclaimers from {rate_of(UNSTEERED)} to {outcome('added', data['alpha'])}, and subtracting the vector "
-        f"took them to {outcome('subtracted', -data['alpha'])}."
+        f"took disclaimers from {_arm_rate(data, 'template', UNSTEERED)} to {_steered_rate(data, 'added')}, and "
+        f"subtracting the vector took them to {_steered_rate(data, 'subtracted')}."
     )
     verdicts = [claims[name].verdict for name in _STEERING_CLAIMS.values() if name in claims]
     return f"{clause} Both agree with the paper." if verdicts == ["holds", "holds"] else clause

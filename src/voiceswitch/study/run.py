@@ -160,11 +160,15 @@ class Run:
         with reading_run(self.path) as store:
             pairs = self._pairs(store, self._judges[0])
             provenance = describe(self.study, pairs, self._judges[0], store.metadata("versions"), self.unfinished)
-        provenance.opening = opening_of(self)
+        provenance.opening = self._opening
         results = to_jsonable_python({"format": FORMAT, "about": provenance, **self.findings}, inf_nan_mode="null")
         write_directions(self.path, self.directions)
         write_file(self.path / RESULTS, json.dumps(results, indent=1, ensure_ascii=False))
         return write_report(self.path, provenance, self.findings, self.responses)
+
+    @cached_property
+    def _opening(self) -> Opening | None:
+        return opening(self.study, self.findings, self._progress.responses, self._judges[0].name, self._warnings)
 
     @cached_property
     def _progress(self) -> Progress:
@@ -224,7 +228,7 @@ def progress(run: Run) -> Progress:
 
 
 def opening_of(run: Run) -> Opening | None:
-    return opening(run.study, run.findings, progress(run).responses, run._judges[0].name, run._warnings)
+    return run._opening
 
 
 def name_of(run: Run, judge: JudgeId) -> str:
