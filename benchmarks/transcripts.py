@@ -6,6 +6,7 @@ A word stands in for the judge, whose own speed is in benchmarks/judge.py and wh
 """
 
 import random
+import argparse
 import shutil
 import subprocess
 import sys
@@ -59,8 +60,13 @@ def opening_seconds(page):
         return time.perf_counter() - began
 
 
-def main(suffix="csv", *sizes):
-    for rows in map(int, sizes or (10_000, 100_000)):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("suffix", nargs="?", default="csv")
+    parser.add_argument("rows", nargs="*", type=int, default=[10_000, 100_000])
+    arguments = parser.parse_args()
+    suffix = arguments.suffix
+    for rows in arguments.rows:
         with tempfile.TemporaryDirectory() as folder:
             source, scored = Path(folder, f"in.{suffix}"), Path(folder, "scored.csv")
             write_chunks(chunks(rows), source)
@@ -73,4 +79,4 @@ def main(suffix="csv", *sizes):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import corpus
 import numpy as np
+import public_replies
 from corpus import Text
 
 from voiceswitch.core.label import LABELS, Item
@@ -101,10 +102,16 @@ def report(texts: list[Text], judge: BundledJudge) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("split", choices=("dev", "test", "hedged"), help="make choices on dev alone")
+    parser.add_argument("split", choices=("dev", "test", "hedged", "public"), help="make choices on dev alone")
     parser.add_argument("--weights", type=Path, default=WEIGHTS)
+    parser.add_argument("--transcripts", type=Path, default=Path("transcripts"), help="the public split's files")
     args = parser.parse_args()
-    texts = corpus.read_splits()[1] if args.split == "dev" else corpus.read(corpus.FOLDER / f"{args.split}.jsonl")
+    if args.split == "dev":
+        texts = corpus.read_splits()[1]
+    elif args.split == "public":
+        texts = public_replies.read(args.transcripts)
+    else:
+        texts = corpus.read(corpus.FOLDER / f"{args.split}.jsonl")
     report(texts, BundledJudge(args.weights))
 
 

@@ -1,9 +1,13 @@
 """The examples in the README and the docs run, on tiny models that lie in folders named like the real ones."""
 
+import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import textwrap
+import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -18,8 +22,14 @@ from voiceswitch.cli import app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INSTRUCT, BASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M"
-# These need a server, a cluster, a person's labels or many minutes: their flags are checked, and no more.
-ONLY_PARSED = re.compile(r"--judge|--ray|--preset (paper|full|interview)|openai:|anthropic:|agreement|^tune |served")
+OLMO = "allenai/OLMo-2-0425-1B-Instruct"
+# These need a server, a cluster, other people's files or many minutes: their flags are checked, and no more.
+ONLY_PARSED = re.compile(
+    r"--judge|--ray|--preset (paper|full|interview)|openai:|anthropic:|agreement|^tune |served|--reps 10|BASE|scored.csv"
+)
+SCRIPTS = ("benchmarks/", "judge_training/")
+# Flags that the docs give for other people's programs, outside their commands.
+FOREIGN_FLAGS = {"--top-k", "--min-p"}
 
 
 def blocks(page, language):
@@ -30,6 +40,27 @@ def blocks(page, language):
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").replace("python start.py run", "voiceswitch run")
     return re.findall(r"(?:^|\| )voiceswitch (.*)", lines, re.MULTILINE)
+
+
+def quoted(page):
+    """Each line of a shell block, and each piece of code in the text."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    return lines + re.findall(r"`([^`]+)`", text)
+
+
+def calls_of(program):
+    found = {line for page in PAGES for line in quoted(page) if line.startswith(f"{program} ")}
+    return [shlex.split(line.split(" > ")[0], comments=True)[1:] for line in sorted(found)]
+
+
+def flags_of(command):
+    return {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {"", *(re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles)}
 
 
 def pages(having):
@@ -46,7 +77,7 @@ def prepared(tmp_path_factory):
         for seed, name in enumerate((INSTRUCT, BASE)):
             tiny.save(name, seed=seed)
         shutil.copytree(BASE, "Qwen/Qwen2.5-7B")
-        for name in ("Qwen/Qwen2.5-7B-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct", "MODEL"):
+        for name in ("Qwen/Qwen2.5-7B-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct", OLMO, "MODEL"):
             shutil.copytree(INSTRUCT, name)
         vs.run(vs.Study(max_tokens=64), "RUN")
         shutil.copytree("RUN", "runs/a")
@@ -75,7 +106,7 @@ def test_commands(page, prepared):
     for line in commands(page):
         name, *arguments = shlex.split(line, comments=True)
         assert group.commands[name].make_context(name, list(arguments)).params
-        if not ONLY_PARSED.search(line):
+        if page.name != "results.md" and not ONLY_PARSED.search(line):
             result = CliRunner().invoke(app, [name, *arguments], input="Hello\n", catch_exceptions=False)
             assert result.exit_code == 0, line
 
@@ -89,5 +120,49 @@ def test_study_files(page, prepared):
 
 @pages(lambda page: True)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
+
+
+@pages(lambda page: True)
+def test_no_command_hides_in_an_indented_block(page):
+    text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    assert re.findall(r"^ {4,}(?:voiceswitch|python|pytest) .*", text, re.MULTILINE) == []
+
+
+@pages(lambda page: True)
+def test_flags_in_the_text_exist(page):
+    group = typer.main.get_command(app)
+    of_scripts = " ".join(path.read_text("utf-8") for folder in SCRIPTS for path in (ROOT / folder).rglob("*.py"))
+    anywhere = set().union(FOREIGN_FLAGS, *map(flags_of, [group, *group.commands.values()]))
+    anywhere.update(re.findall(r'add_argument\(\s*"(--[\w-]+)', of_scripts))
+    for line in quoted(page):
+        flags = set(re.findall(r"--[a-z][\w-]*", line))
+        name = line.removeprefix("voiceswitch ").partition(" ")[0]
+        if name in group.commands:
+            assert flags <= flags_of(group.commands[name]), line
+        elif name.startswith("--"):
+            assert flags <= anywhere, line
+        elif line.startswith("voiceswitch "):
+            assert name == "COMMAND", line
+
+
+def test_scripts_take_the_arguments_that_the_docs_give_them():
+    calls = [call for call in calls_of("python") if call[0].startswith(SCRIPTS) and "PART" not in call]
+    assert len(calls) > 15
+    done = subprocess.run([sys.executable, "tests/parse_only.py", json.dumps(calls)], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
+def test_the_tests_that_the_docs_name_exist():
+    options = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["pytest"]["ini_options"]
+    markers = {marker.split(":")[0] for marker in options["markers"]}
+    named = [word for call in calls_of("pytest") for word in call if not word.startswith("-")]
+    named += [call[0] for call in calls_of("python") if call[0].startswith("tests/")]
+    assert named and [word for word in named if word not in markers and not (ROOT / word).exists()] == []
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
+def test_example_studies_load(path):
+    assert vs.Study.load(path).prompts
