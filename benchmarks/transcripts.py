@@ -5,8 +5,8 @@ python benchmarks/transcripts.py [csv|jsonl|json] [ROWS...]
 A word stands in for the judge, whose own speed is in benchmarks/judge.py and whose time would hide all else.
 """
 
-import random
 import argparse
+import random
 import shutil
 import subprocess
 import sys

@@ -56,7 +56,7 @@ def _verdict(record: TuningRecord) -> Finding:
         rows.append([each.rule.subject, _outcome(each), each.found, f"{each.rule.bound} {each.rule.limit:g}"])
     note = (
         "Against the original. The rules are fixed, and go by the point estimate. Brackets are 95% intervals over "
-        'prompts; "unsettled" means that the interval reaches past the limit.'
+        'prompts; "unsettled" means that the limit lies inside the interval.'
     )
     columns = ["Rule", "Outcome", "Tuned", "Limit"]
     finding.tables = [Table(name="rules", title="The rules", columns=columns, rows=rows, note=note, headline=True)]
