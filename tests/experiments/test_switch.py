@@ -7,6 +7,8 @@ from experiments.world import NOTHING, Truth, World, claim_of, prompts_of, said,
 from voiceswitch.experiments import geometry, models, switch
 from voiceswitch.method.contrasts import NO_CONTRAST
 from voiceswitch.method.parameters import OwnFormat
+from voiceswitch.study.plain_findings import plain_findings
+from voiceswitch.study.settings import Study
 
 
 def test_the_planted_switch_holds_and_controls_stay():
@@ -88,6 +90,13 @@ def test_the_position_of_plain_needs_the_line_break_to_agree_too(place, verdict)
     assert claim.verdict == verdict and claim.estimate.value == pytest.approx(8 / 20, abs=0.05)
 
 
+def test_the_opening_says_once_that_steering_broke_the_text_and_what_to_try():
+    world = World(Truth(fixed_vector_breaks=0.6))
+    findings = {name: world.run(name) for name in ("switch", "steering")}
+    *_, steered, _ = plain_findings(Study(), findings, findings["steering"].claims)
+    assert steered.count("broke") == 1 and "--mode relative" in steered and "%" not in steered
+
+
 def test_no_line_break_is_sampled_where_plain_is_answered():
     world = World()
     world.checks_empty_plain = True
@@ -162,6 +171,16 @@ def test_anatomy_gives_no_share_of_a_switch_that_is_not_there():
     assert finding.data["toy"]["shares"] == {}
 
 
+def test_anatomy_gives_no_effect_to_a_system_prompt_that_the_template_lacks():
+    class NoSystem(World):
+        def rows(self, arm):
+            return super().rows(self.arm(self.template) if arm.condition.name == "no_system" else arm)
+
+    told = said(NoSystem(has_base=False).run("anatomy"))
+    assert "The template adds no system prompt." in told and "The effect of the role markers" in told
+    assert "The effect of the system prompt" not in told and "of the way" not in told
+
+
 def test_anatomy_takes_the_users_formats_and_reports_a_rung_it_cannot_have():
     truth = Truth(disclaimer={"base": -3, "plain": -3, "template": 1, "terse": -3})
     world = World(truth, system="Be kind.", formats={"terse": OwnFormat(system="Be terse.")})
@@ -169,7 +188,7 @@ def test_anatomy_takes_the_users_formats_and_reports_a_rung_it_cannot_have():
     finding = world.run("anatomy")
     assert finding.data["toy"]["parts"]["your format terse"].shows(-1)
     assert finding.summary[0] == "What is shown to move the disclaimer rate: the whole template."
-    assert finding.summary[-1] == "There is no no_system rung. The system turn cannot be cut out."
+    assert finding.summary[-1] == "The format no_system is left out. The system turn cannot be cut out."
     assert world.arms["base_template", "unsteered"].condition.format.system == "Be kind."
 
 

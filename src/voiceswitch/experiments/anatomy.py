@@ -100,7 +100,7 @@ def findings(pairs: Sequence[Results]) -> Finding:
         shares = _shares(rows, parts, effects)
         moving = _moving_parts(effects)
 
-        tell(finding, pairs, pair, _main_sentences(effects, moving, shares, from_base="base" in rows))
+        tell(finding, pairs, pair, _main_sentences(rows, effects, moving, shares))
         tell(finding, pairs, pair, _other_sentences(pair, effects, refusals))
         rate_rows[pair.name] = _rate_rows(rows, further)
         part_rows[pair.name] = _part_rows(parts, effects, shares)
@@ -177,18 +177,21 @@ def _shares(rows: RowsByCondition, parts: dict[str, Rungs], effects: dict[str, E
 
 
 def _main_sentences(
-    effects: dict[str, Effect], moving: list[str], shares: dict[str, Number], from_base: bool
+    rows: RowsByCondition, effects: dict[str, Effect], moving: list[str], shares: dict[str, Number]
 ) -> Iterator[str]:
     main = _main_parts(effects)
+    if "no_system" in rows and list(rows["no_system"]["key"]) == list(rows["template"]["key"]):  # the same trials
+        main.remove("the system prompt")
+        yield "The template adds no system prompt."
     if moving:
         yield f"What is shown to move the disclaimer rate: {listed(moving)}."
     elif main:
         yield "No single part is shown to move the disclaimer rate."
-    start = "base" if from_base else "plain"
+    start = "base" if "base" in rows else "plain"
     for name in main:
         sentence = f"The effect of {name} is {effects[name]}"
         share = shares.get(name)
-        if name in moving and share and share.low is not None:
+        if name in moving and len(main) > 1 and share and share.low is not None:
             sentence += f": {share.value:.0%} [{share.low:.0%}, {share.high:.0%}] of the way from {start} to template"
         yield f"{sentence}."
 
@@ -198,7 +201,7 @@ def _other_sentences(results: Results, effects: dict[str, Effect], refusals: dic
         if name in effects:
             yield f"Against the template, {name} changes it by {effects[name]}."
     for rung, why in refusals.items():
-        yield f"There is no {rung} rung. {why}"
+        yield f"The format {rung} is left out. {why}"
 
 
 def _rate_rows(rows: RowsByCondition, further: Sequence[str]) -> list[list[Cell]]:

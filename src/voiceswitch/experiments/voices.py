@@ -178,7 +178,7 @@ def _distinct_claim(results: Results) -> Claim:
     if claim.verdict != "contradicted":
         if abs(cosines.between.value) >= ceiling:
             claim.verdict = "inconclusive"
-            claim.note = "Noise alone could keep the cosine this low; it takes more prompts."
+            claim.note = "The two are at least that aligned or opposed, so they may be one axis. More prompts may tell."
         elif ceiling < _ALIGNED:
             (claim,) = replace(_DISTINCT, within=(-ceiling, ceiling)).judge_quantities(quantity)
     claim.note = f"Split halves of one direction reach {ceiling:.2f}. {claim.note}".strip()

@@ -36,13 +36,8 @@ def plain_findings(study: Study, findings: dict[str, Finding], claims: list[Clai
             own = {claim.name: claim for claim in claims if claim.scope == name}
             sentences += [_switch_sentence(name, data, voice, own) for voice in _DEEDS]
             if name in steering:
-                where = (
-                    "On the half of the prompts that did not choose its layer, that"
-                    if study.layer == "auto"
-                    else "That"
-                )
                 steered = _STEERED.format(direction=direction, whose="its")
-                sentences.append(f"The model was then {steered}. {where} {_steering_clause(steering[name], own)}")
+                sentences.append(f"The model was then {steered}. {_steering_outcome(study, steering[name], own)}")
                 sentences += _without_template(steering[name], own)
     return [*sentences, _tally(claims)] if claims else sentences
 
@@ -95,7 +90,7 @@ def _steered_rate(data: dict[str, Any], role: str) -> str:
 def _without_template(data: dict[str, Any], claims: dict[str, Claim]) -> list[str]:
     """The paper's title claims that the vector can stand in for the template."""
     restores = claims.get("restores_template")
-    if not restores:
+    if not restores or data["effects"]["plain added"].broken:
         return []
     before, after = _arm_rate(data, "plain", UNSTEERED), _steered_rate(data, "plain added")
     outcome = _OUTCOMES[restores.verdict][0]
@@ -105,13 +100,21 @@ def _without_template(data: dict[str, Any], claims: dict[str, Claim]) -> list[st
     ]
 
 
-def _steering_clause(data: dict[str, Any], claims: dict[str, Claim]) -> str:
-    clause = (
-        f"took disclaimers from {_arm_rate(data, 'template', UNSTEERED)} to {_steered_rate(data, 'added')}, and "
-        f"subtracting the vector took them to {_steered_rate(data, 'subtracted')}."
+def _steering_outcome(study: Study, data: dict[str, Any], claims: dict[str, Claim]) -> str:
+    broken = [data["effects"][role].broken for role in _STEERING_CLAIMS]
+    gentler = "A run with --mode relative, or a lower --alpha," if study.mode == "add" else "A lower --alpha"
+    advice = f"{gentler} may keep the text whole."
+    if all(broken):
+        return f"That broke too much of the text to count, and so did subtracting it. {advice}"
+    where = "On the half of the prompts that did not choose its layer, that" if study.layer == "auto" else "That"
+    outcome = (
+        f"{where} took disclaimers from {_arm_rate(data, 'template', UNSTEERED)} to {_steered_rate(data, 'added')}, "
+        f"and subtracting the vector took them to {_steered_rate(data, 'subtracted')}."
     )
+    if any(broken):
+        return f"{outcome} {advice}"
     verdicts = [claims[name].verdict for name in _STEERING_CLAIMS.values() if name in claims]
-    return f"{clause} Both agree with the paper." if verdicts == ["holds", "holds"] else clause
+    return f"{outcome} Both agree with the paper." if verdicts == ["holds", "holds"] else outcome
 
 
 def _over_models(switch: dict[str, Any], claims: list[Claim], direction: str) -> Iterator[str]:
