@@ -26,7 +26,7 @@ OLMO = "allenai/OLMo-2-0425-1B-Instruct"
 # These need a server, a cluster, other people's files or many minutes: their flags are checked, and no more.
 ONLY_PARSED = re.compile(
     r"--judge|--ray|--preset (paper|full|interview)|openai:|anthropic:|agreement|^tune |served"
-    r"|--reps 10|BASE|scored.csv"
+    r"|--reps 10|BASE|scored.csv|^fit "
 )
 SCRIPTS = ("benchmarks/", "judge_training/")
 # Flags that the docs give for other people's programs, outside their commands.

@@ -226,9 +226,16 @@ def peak_memory(device):
 PARTS = {part.__name__: part for part in (peer, llama, engine, vectors, prefix, single, study, scaling, choices)}
 
 
+def _part_name(name):
+    if name not in PARTS:
+        raise argparse.ArgumentTypeError(f"no part {name}; choose from {', '.join(PARTS)}")
+    return name
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=" ".join(f"{name}: {part.__doc__}" for name, part in PARTS.items()))
+    described = " ".join(f"{name}: {part.__doc__}" for name, part in PARTS.items())
+    parser.add_argument("parts", nargs="*", type=_part_name, help=described)
     parser.add_argument(
         "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help=f"or random: {', '.join(SHAPES)}"
     )
@@ -245,8 +252,6 @@ def main():
     parser.add_argument("--device", default="auto", type=choose_device)
     parser.add_argument("--dtype", default="auto")
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"no part {min(unknown)}; choose from {', '.join(PARTS)}")
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     sys.stdout.reconfigure(line_buffering=True)
     with peak_memory(options.device):

@@ -179,6 +179,7 @@ def test_anatomy_gives_no_effect_to_a_system_prompt_that_the_template_lacks():
     told = said(NoSystem(has_base=False).run("anatomy"))
     assert "The template adds no system prompt." in told and "The effect of the role markers" in told
     assert "The effect of the system prompt" not in told and "of the way" not in told
+    assert "adds no system prompt" not in said(World().run("anatomy", rounds=0))
 
 
 def test_anatomy_takes_the_users_formats_and_reports_a_rung_it_cannot_have():

@@ -180,7 +180,8 @@ def _main_sentences(
     rows: RowsByCondition, effects: dict[str, Effect], moving: list[str], shares: dict[str, Number]
 ) -> Iterator[str]:
     main = _main_parts(effects)
-    if "no_system" in rows and list(rows["no_system"]["key"]) == list(rows["template"]["key"]):  # the same trials
+    trials = list(rows["template"]["key"])
+    if trials and "no_system" in rows and trials == list(rows["no_system"]["key"]):
         main.remove("the system prompt")
         yield "The template adds no system prompt."
     if moving:

@@ -89,7 +89,9 @@ class Statement:
         if effect.per_trial is None:
             return self.untested(pair, "there are no judged responses to compare")
         if effect.broken:
-            note = "Too much of the steered text is degenerate. Try --mode relative, or a lower --alpha."
+            note = (
+                "Too much of the steered text is degenerate. Try a lower --alpha, or --mode relative in place of add."
+            )
             return self.claim(pair, None, "inconclusive", note)
         among_answers, per_trial = effect.cells
         if among_answers is None:

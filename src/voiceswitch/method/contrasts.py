@@ -16,7 +16,7 @@ SURVIVAL_IN_WORDS: dict[Survival, str] = {
     "depends on format": "the contrast depends on the format, so it may be an artefact of the template",
     "one format": "the contrast shows in one format only, but these data cannot tell whether the formats differ",
     "no contrast": NO_CONTRAST,
-    "unsettled": "many bare prompts got no answer, and a line break after them changes the verdict, so there is none",
+    "unsettled": "many bare prompts got no answer, and the verdict is not shown to hold with a line break after them",
     "not tested": "no other format could be tried",
 }
 
