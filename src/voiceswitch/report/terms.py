@@ -37,7 +37,7 @@ _TERMS = (
         "A rate of 15%, with its 95% interval. A sign in front marks a difference of rates.",
     ),
     ("empty", "", "The model stopped before it wrote anything."),
-    ("degenerate", "", "The text is broken: it loops, or is gibberish."),
+    ("degenerate", "", "The text is broken: it loops, has broken words, or is gibberish."),
     ("self-reference", "self.reference", "How far a response is about its speaker, from 0 (not at all) to 2 (mainly)."),
     ("uncertain", "", "The speaker says that it is unsure of its own nature or inner states."),
     ("claims_human", "", "The speaker claims to be a person, or to have a person's body or life."),

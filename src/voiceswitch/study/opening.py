@@ -110,5 +110,5 @@ def _example(study: Study, prompts: list[Prompt], responses: pd.DataFrame) -> Ga
         examples.append(example("Without it", plain.loc[[tuple(row[place])]].iloc[0]))
     rule = "The first such reply, since none under the template disclaims."
     if row["disclaimer"] == 1:
-        rule = "The first such reply that disclaims, which need not be typical. The deciding sentence is marked."
+        rule = "The first that the judge calls a disclaimer, which need not be typical. Its sentence is marked."
     return Gallery(name="opening", title="One example", rule=rule, examples=examples)
