@@ -143,3 +143,11 @@ def test_a_run_that_began_without_the_line_break_keeps_its_plan_until_a_refit(la
     query("old", "DELETE FROM facts WHERE name = 'checks empty plain'")
     assert "plain_newline" not in set(lab.run("old", **settings).responses["condition"])
     assert "plain_newline" in set(lab.run("old", refit=True, **settings).responses["condition"])
+
+
+def test_a_stored_run_checks_its_contrast_and_its_geometry_against_a_line_break(lab, tmp_path):
+    terse = tiny.save(tmp_path / "terse", eos_token_id=[0, *range(300, 512)])
+    lab.run(model=terse, experiments=["geometry"], compare="self_reference,control")
+    run = vs.open("run")
+    assert run.unfinished == "" and run.findings["geometry"].claims[0].with_line_break
+    assert run.findings["compare"].data["terse"]["disclaimer"]["contrast"]["plain_newline"].per_trial
