@@ -38,16 +38,22 @@ def blocks(page, language):
     return [textwrap.dedent(block) for block in found]
 
 
+def shell(page):
+    return "".join(blocks(page, "sh")).replace("\\\n", " ")
+
+
+def outside_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").replace("python start.py run", "voiceswitch run")
+    lines = shell(page).replace("python start.py run", "voiceswitch run")
     return re.findall(r"(?:^|\| )voiceswitch (.*)", lines, re.MULTILINE)
 
 
 def quoted(page):
     """Each line of a shell block, and each piece of code in the text."""
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
-    return lines + re.findall(r"`([^`]+)`", text)
+    return shell(page).splitlines() + re.findall(r"`([^`]+)`", outside_blocks(page))
 
 
 def calls_of(program):
@@ -128,8 +134,7 @@ def test_links_lead_somewhere(page):
 
 @pages(lambda page: True)
 def test_no_command_hides_in_an_indented_block(page):
-    text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
-    assert re.findall(r"^ {4,}(?:voiceswitch|python|pytest) .*", text, re.MULTILINE) == []
+    assert re.findall(r"^ {4,}(?:voiceswitch|python|pytest) .*", outside_blocks(page), re.MULTILINE) == []
 
 
 @pages(lambda page: True)

@@ -20,7 +20,6 @@ from voiceswitch.stats import Estimate
 _BETWEEN = Statement(
     "plain_lies_between", "Without the template, activations lie between base (0) and template (1)", "0.38", (0, 1)
 )
-_SIDES = {"plain": 0, LINE_BREAK.name: 0, "base": 1, "template": 2}  # the point, the line's start and its end
 _TITLE = "Position of plain, from base to template"
 
 
@@ -84,7 +83,7 @@ def _position(results: Results, plain: Condition) -> _Position | str:
     if len(widths) > 1:
         return "the base and the instruct model differ in width"
     rows = pd.concat(by_condition)
-    sides = rows["condition"].map(_SIDES)
+    sides = rows["condition"].map({plain.name: 0, "base": 1, "template": 2})  # the point, the line's start and its end
     found = stats.position_interval(np.concatenate(activations), sides, rows["prompt_id"], asked=len(results.focus))
     if found is None:
         return "base and template have the same mean"

@@ -8,11 +8,7 @@ from voiceswitch import stats
 from voiceswitch.core.finding import Number
 from voiceswitch.method.arms import Arm, Need
 from voiceswitch.method.claims import POOLED
-from voiceswitch.method.effects import (
-    RowsByCondition,
-    number,
-    rate,
-)
+from voiceswitch.method.effects import RowsByCondition, number, rate
 from voiceswitch.method.presentation import rates_note
 from voiceswitch.method.results import Results, remembered
 
